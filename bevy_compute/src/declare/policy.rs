@@ -1,0 +1,67 @@
+//! When a job runs, and when its results arrive.
+
+use std::time::Duration;
+
+use bevy::{
+    ecs::{
+        component::Component,
+        reflect::{ReflectComponent, ReflectResource},
+        resource::Resource,
+    },
+    reflect::{Reflect, std_traits::ReflectDefault},
+};
+
+/// When the jobs on this entity run. Without it they run [`OnChange`](Self::OnChange).
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[reflect(Component, Clone, Debug, Default, PartialEq)]
+pub enum ComputeMode {
+    /// Once when the job is inserted or changed, and once when its shader reloads.
+    #[default]
+    OnChange,
+    /// Once a frame.
+    EveryFrame,
+    /// Once for each [request](crate::Gpu::request).
+    Manual,
+}
+
+/// When the jobs on this entity get their results. Without it they get them
+/// [`NextFrame`](Self::NextFrame).
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[reflect(Component, Clone, Debug, Default, PartialEq)]
+pub enum ComputeDelivery {
+    /// In `PreUpdate` of the next frame, which waits for the GPU if it must.
+    #[default]
+    NextFrame,
+    /// In the first frame that finds them done. The CPU never waits.
+    ///
+    /// A job has at most [`MAX_IN_FLIGHT`](Self::MAX_IN_FLIGHT) such runs on the GPU. Past that,
+    /// requests queue and automatic runs merge into one.
+    WhenReady,
+}
+
+impl ComputeDelivery {
+    /// How many [`WhenReady`](Self::WhenReady) runs of one job can be on the GPU at once.
+    pub const MAX_IN_FLIGHT: u32 = 4;
+}
+
+/// Settings shared by all job types.
+#[derive(Resource, Reflect, Clone, Debug, PartialEq, Eq)]
+#[reflect(Resource, Clone, Debug, Default, PartialEq)]
+pub struct ComputeSettings {
+    /// Whether jobs of one type share a dispatch. Results are the same either way; without it each
+    /// job shows on its own in a GPU debugger. On by default.
+    pub fusion: bool,
+    /// How long to wait for a shader that nothing is known to be loading, such as a named
+    /// `#import` or a bare handle, before its jobs fail. They recover if it arrives later.
+    /// Five seconds by default.
+    pub shader_timeout: Duration,
+}
+
+impl Default for ComputeSettings {
+    fn default() -> Self {
+        Self {
+            fusion: true,
+            shader_timeout: Duration::from_secs(5),
+        }
+    }
+}

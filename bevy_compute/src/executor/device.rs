@@ -1,0 +1,167 @@
+//! Bevy's device, used so that errors come back as values. An uncaught one would quit the app.
+
+use std::sync::{
+    Arc, Weak,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use bevy::{
+    render::renderer::{RenderAdapter, RenderDevice, RenderQueue},
+    tasks::futures::now_or_never,
+};
+use naga::valid::Capabilities;
+use wgpu::{BufferDescriptor, BufferUsages, ErrorFilter};
+
+use crate::{ComputeError, declare::layout::Binding};
+
+#[derive(Clone)]
+pub(crate) struct Device {
+    pub raw: wgpu::Device,
+    pub queue: RenderQueue,
+    pub limits: wgpu::Limits,
+    pub capabilities: Capabilities,
+    pub meter: Arc<Meter>,
+}
+
+/// Counts GPU objects, across devices.
+#[derive(Default)]
+pub(crate) struct Meter {
+    pub objects_created: AtomicU64,
+    pub bytes_held: AtomicU64,
+}
+
+impl Device {
+    pub fn new(
+        device: &RenderDevice,
+        queue: &RenderQueue,
+        adapter: &RenderAdapter,
+        meter: Arc<Meter>,
+    ) -> Self {
+        let downlevel = adapter.get_downlevel_capabilities().flags;
+        Self {
+            raw: device.wgpu_device().clone(),
+            queue: queue.clone(),
+            limits: device.limits(),
+            capabilities: wgpu_naga_bridge::features_to_naga_capabilities(
+                device.features(),
+                downlevel,
+            ),
+            meter,
+        }
+    }
+
+    /// Runs `work`, and returns the first error that wgpu raised on this thread meanwhile.
+    pub fn checked<T>(&self, work: impl FnOnce() -> T) -> Result<T, wgpu::Error> {
+        let filters = [
+            ErrorFilter::Internal,
+            ErrorFilter::OutOfMemory,
+            ErrorFilter::Validation,
+        ];
+        let scopes = filters.map(|filter| self.raw.push_error_scope(filter));
+        let value = work();
+        let errors = scopes
+            .into_iter()
+            .rev()
+            .map(|scope| now_or_never(scope.pop()).flatten());
+        errors.fold(None, Option::or).map_or(Ok(value), Err)
+    }
+
+    /// Bevy owns the only lost-device callback and acts on it a frame later, which is too late for
+    /// code that waits. WebGPU has a lost device raise no errors, so this asks for one.
+    pub fn is_lost(&self) -> bool {
+        let invalid = BufferDescriptor {
+            label: None,
+            size: 0,
+            usage: BufferUsages::empty(),
+            mapped_at_creation: false,
+        };
+        self.checked(|| self.raw.create_buffer(&invalid)).is_ok()
+    }
+
+    /// The largest storage buffer that can be bound whole. Offsets into one fit a `u32`.
+    pub fn max_storage_bytes(&self) -> u64 {
+        let limits = &self.limits;
+        limits
+            .max_storage_buffer_binding_size
+            .min(limits.max_buffer_size)
+            .min(1 << 31)
+            & !15
+    }
+
+    /// The most bytes that one job can have in `binding`.
+    pub fn max_bytes_of(&self, binding: &Binding) -> u64 {
+        let storage = self
+            .max_storage_bytes()
+            .saturating_sub(binding.shape.zero_bytes() as u64);
+        match binding.flags.uniform {
+            true => storage.min(self.limits.max_uniform_buffer_binding_size),
+            false => storage,
+        }
+    }
+
+    /// A zeroed buffer, which is mapped if it is for uploads.
+    pub fn create_buffer(
+        &self,
+        label: &str,
+        size: u64,
+        usage: BufferUsages,
+    ) -> Result<GpuBuffer, ComputeError> {
+        let descriptor = BufferDescriptor {
+            label: Some(label),
+            size,
+            usage,
+            mapped_at_creation: usage.contains(BufferUsages::MAP_WRITE),
+        };
+        let raw = self
+            .checked(|| self.raw.create_buffer(&descriptor))
+            .map_err(|error| match error {
+                wgpu::Error::OutOfMemory { .. } => ComputeError::OutOfMemory { bytes: size },
+                error => ComputeError::Refused {
+                    message: error.to_string(),
+                },
+            })?;
+        // A lost device hands out buffers that panic when their memory is touched.
+        if self.is_lost() {
+            return Err(ComputeError::DeviceLost);
+        }
+        self.meter.bytes_held.fetch_add(size, Relaxed);
+        Ok(GpuBuffer(Arc::new(MeteredBuffer {
+            raw,
+            id: self.meter.objects_created.fetch_add(1, Relaxed),
+            meter: self.meter.clone(),
+        })))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct GpuBuffer(Arc<MeteredBuffer>);
+
+pub(crate) struct MeteredBuffer {
+    raw: wgpu::Buffer,
+    id: u64,
+    meter: Arc<Meter>,
+}
+
+impl GpuBuffer {
+    pub fn raw(&self) -> &wgpu::Buffer {
+        &self.0.raw
+    }
+
+    pub fn size(&self) -> u64 {
+        self.0.raw.size()
+    }
+
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    pub fn downgrade(&self) -> Weak<MeteredBuffer> {
+        Arc::downgrade(&self.0)
+    }
+}
+
+impl Drop for MeteredBuffer {
+    fn drop(&mut self) {
+        self.meter.bytes_held.fetch_sub(self.raw.size(), Relaxed);
+    }
+}

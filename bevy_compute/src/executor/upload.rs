@@ -1,0 +1,128 @@
+//! Writes bytes into staging memory, on several threads if they are many.
+
+use std::ops::Range;
+
+use wgpu::MapMode;
+
+use super::{
+    copies::{Copies, Place},
+    device::{Device, GpuBuffer},
+    staging::{Chunk, StagingPool},
+};
+use crate::{
+    ComputeError,
+    declare::layout::{Binding, JobData},
+    parallel::{self, GRAIN},
+};
+
+/// At most about [`GRAIN`] bytes on their way to the GPU.
+pub(super) struct Upload<'a> {
+    pub source: Source<'a>,
+    pub to: Place<'a>,
+    pub size: u64,
+}
+
+pub(super) enum Source<'a> {
+    Field {
+        binding: &'a Binding,
+        data: &'a JobData,
+        piece: Range<usize>,
+    },
+    Bytes(&'a [u8]),
+}
+
+pub(super) struct Uploader {
+    pool: StagingPool,
+    open: Vec<Chunk>,
+}
+
+impl Uploader {
+    pub fn new() -> Self {
+        Self {
+            pool: StagingPool::new(MapMode::Write),
+            open: Vec::new(),
+        }
+    }
+
+    /// Stages `uploads`, and adds the copies that deliver them.
+    pub fn stage(
+        &mut self,
+        uploads: &[Upload],
+        device: &Device,
+        copies: &mut Copies,
+    ) -> Result<(), ComputeError> {
+        let total: u64 = uploads.iter().map(|upload| upload.size).sum();
+        let mut parcels: Vec<(GpuBuffer, Range<u64>, &[Upload])> = Vec::new();
+        let (mut rest, mut remaining) = (uploads, total);
+        while !rest.is_empty() {
+            let (mut count, mut size) = (0, 0);
+            while count < rest.len() && size < GRAIN as u64 {
+                size += rest[count].size;
+                count += 1;
+            }
+            // Two large pieces together could pass the device's limit.
+            if count > 1 && size > 4 * GRAIN as u64 {
+                count -= 1;
+                size -= rest[count].size;
+            }
+            let parcel;
+            (parcel, rest) = rest.split_at(count);
+            if size == 0 {
+                continue;
+            }
+
+            let (chunk, start) = self.pool.reserve(&mut self.open, size, remaining, device)?;
+            let buffer = &self.open[chunk].buffer;
+            let mut offset = start;
+            for upload in parcel {
+                copies.copy((buffer, offset), upload.to, upload.size);
+                offset += upload.size;
+            }
+            parcels.push((buffer.clone(), start..offset, parcel));
+            remaining -= size;
+        }
+
+        parallel::for_each_part(&mut parcels, total as usize, |parcels| {
+            let mut scratch = Vec::new();
+            for (buffer, range, parcel) in parcels {
+                let mut view = buffer.raw().get_mapped_range_mut(range.clone());
+                let mut out = view.slice(..);
+                for upload in *parcel {
+                    let mut next;
+                    (next, out) = out.split_at(upload.size as usize);
+                    next.copy_from_slice(match &upload.source {
+                        Source::Field {
+                            binding,
+                            data,
+                            piece,
+                        } => binding.bytes(*data, piece.clone(), &mut scratch),
+                        Source::Bytes(bytes) => bytes,
+                    });
+                }
+            }
+        });
+        Ok(())
+    }
+
+    pub fn before_submit(&self) {
+        self.open
+            .iter()
+            .for_each(|chunk| chunk.buffer.raw().unmap());
+    }
+
+    /// Chunks return to the pool once the GPU has read them.
+    pub fn after_submit(&mut self) {
+        for chunk in self.open.drain(..) {
+            let (buffer, pool) = (chunk.buffer.clone(), self.pool.clone());
+            buffer.raw().map_async(MapMode::Write, .., move |mapped| {
+                if mapped.is_ok() {
+                    pool.give_back(chunk);
+                }
+            });
+        }
+    }
+
+    pub fn end_frame(&self) {
+        self.pool.end_frame();
+    }
+}

@@ -1,0 +1,298 @@
+//! Confines one function's buffer accesses to its own job's data.
+//!
+//! Past the end of a runtime-sized array, a load reads an element that is always zero. Past the end
+//! of a fixed array, vector or matrix it reads the last. A store or atomic past any end is skipped.
+
+use bevy::platform::collections::HashMap;
+use naga::{
+    BinaryOperator, Block, Expression, Function, GlobalVariable, Handle, Literal, LocalVariable,
+    MathFunction, Module, Range, ScalarKind, Span, Statement, Type, proc::IndexableLength,
+    valid::FunctionInfo,
+};
+
+use super::{argument, table::JobWord};
+
+type Expr = Handle<Expression>;
+
+/// A bound variable's place in the job argument.
+#[derive(Clone, Copy)]
+pub(super) struct Column {
+    pub position: usize,
+    /// Whether the variable was made into an array with an element for each job.
+    pub arrayed: bool,
+}
+
+pub(super) type Columns = HashMap<Handle<GlobalVariable>, Column>;
+
+/// A pointer into a bound variable.
+#[derive(Clone)]
+struct Pointer {
+    column: usize,
+    /// For each index on the way to it, whether that was in range.
+    in_range: Vec<Expr>,
+}
+
+pub(super) struct Accesses<'a> {
+    function: &'a mut Function,
+    /// Types as they were before any edit.
+    info: &'a FunctionInfo,
+    original: &'a Module,
+    columns: &'a Columns,
+    job: Expr,
+    original_len: usize,
+    pointers: HashMap<Expr, Pointer>,
+    /// What must be evaluated when the function starts.
+    prologue: Block,
+}
+
+impl<'a> Accesses<'a> {
+    /// Gives the function its job argument.
+    pub fn new(
+        function: &'a mut Function,
+        info: &'a FunctionInfo,
+        original: &'a Module,
+        columns: &'a Columns,
+        job_type: Handle<Type>,
+    ) -> Self {
+        let original_len = function.expressions.len();
+        let job = Expression::FunctionArgument(function.arguments.len() as u32);
+        function.arguments.push(argument(job_type));
+        Self {
+            job: function.expressions.append(job, Span::UNDEFINED),
+            function,
+            info,
+            original,
+            columns,
+            original_len,
+            pointers: HashMap::default(),
+            prologue: Block::new(),
+        }
+    }
+
+    pub fn rewrite(mut self) {
+        let expressions = self.function.expressions.iter().take(self.original_len);
+        for handle in expressions.map(|(handle, _)| handle).collect::<Vec<_>>() {
+            self.rewrite_expression(handle);
+        }
+        let mut body = std::mem::take(&mut self.function.body);
+        self.rewrite_block(&mut body);
+        self.prologue.append(&mut body);
+        self.function.body = self.prologue;
+    }
+
+    // New expressions are operands of the one they replace and of no other, so linking emits them
+    // together with it.
+    fn rewrite_expression(&mut self, handle: Expr) {
+        match self.function.expressions[handle] {
+            Expression::GlobalVariable(variable) => {
+                let Some(&Column { position, arrayed }) = self.columns.get(&variable) else {
+                    return;
+                };
+                let in_range = Vec::new();
+                self.pointers.insert(
+                    handle,
+                    Pointer {
+                        column: position,
+                        in_range,
+                    },
+                );
+                if arrayed {
+                    let base = self.add(Expression::GlobalVariable(variable));
+                    let index = self.word(JobWord::Start, position);
+                    self.function.expressions[handle] = Expression::Access { base, index };
+                    self.prologue.push(emit(handle), Span::UNDEFINED);
+                }
+            }
+            Expression::Access { base, index } if self.pointers.contains_key(&base) => {
+                let index = self.unsigned(index);
+                self.confine(handle, base, index);
+            }
+            Expression::AccessIndex { base, index } => {
+                let Some(pointer) = self.pointers.get(&base).cloned() else {
+                    return;
+                };
+                if let Some(IndexableLength::Dynamic) = self.length_of(base) {
+                    let index = self.literal(index);
+                    self.confine(handle, base, index);
+                } else {
+                    self.pointers.insert(handle, pointer);
+                }
+            }
+            Expression::ArrayLength(array) => {
+                if let Some(pointer) = self.pointers.get(&array) {
+                    let index = JobWord::Len.of(pointer.column);
+                    let base = self.job;
+                    self.function.expressions[handle] = Expression::AccessIndex { base, index };
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Makes `handle` the element `index` of `base`, or a harmless one if that is out of range.
+    fn confine(&mut self, handle: Expr, base: Expr, index: Expr) {
+        let mut pointer = self.pointers[&base].clone();
+        let (in_range, index) = if let Some(IndexableLength::Known(len)) = self.length_of(base) {
+            let last = self.literal(len - 1);
+            let clamped = self.add(Expression::Math {
+                fun: MathFunction::Min,
+                arg: index,
+                arg1: Some(last),
+                arg2: None,
+                arg3: None,
+            });
+            (self.binary(BinaryOperator::Equal, clamped, index), clamped)
+        } else {
+            let len = self.word(JobWord::Len, pointer.column);
+            let start = self.word(JobWord::Start, pointer.column);
+            let condition = self.binary(BinaryOperator::Less, index, len);
+            let accept = self.binary(BinaryOperator::Add, start, index);
+            let reject = self.word(JobWord::Zero, pointer.column);
+            (
+                condition,
+                self.add(Expression::Select {
+                    condition,
+                    accept,
+                    reject,
+                }),
+            )
+        };
+        self.function.expressions[handle] = Expression::Access { base, index };
+        pointer.in_range.push(in_range);
+        self.pointers.insert(handle, pointer);
+    }
+
+    fn rewrite_block(&mut self, block: &mut Block) {
+        for (mut statement, span) in std::mem::take(block).span_into_iter() {
+            match &mut statement {
+                Statement::Block(inner) => self.rewrite_block(inner),
+                Statement::If {
+                    accept: first,
+                    reject: second,
+                    ..
+                }
+                | Statement::Loop {
+                    body: first,
+                    continuing: second,
+                    ..
+                } => {
+                    self.rewrite_block(first);
+                    self.rewrite_block(second);
+                }
+                Statement::Switch { cases, .. } => {
+                    cases
+                        .iter_mut()
+                        .for_each(|case| self.rewrite_block(&mut case.body));
+                }
+                Statement::Call { arguments, .. } => arguments.push(self.job),
+                Statement::Store { pointer, .. } | Statement::Atomic { pointer, .. } => {
+                    if let Some(condition) = self.is_in_range(*pointer) {
+                        block.push(emit(condition), span);
+                        block.append(&mut self.only_if(condition, statement));
+                        continue;
+                    }
+                }
+                _ => {}
+            }
+            block.push(statement, span);
+        }
+    }
+
+    /// A new expression for whether `pointer` is in range, unless it always is.
+    fn is_in_range(&mut self, pointer: Expr) -> Option<Expr> {
+        let checks = self.pointers.get(&pointer)?.in_range.clone();
+        // One pointer can be stored to from several blocks, so each store gets its own copies.
+        let copies: Vec<_> = (checks.into_iter())
+            .map(|check| self.add(self.function.expressions[check].clone()))
+            .collect();
+        copies
+            .into_iter()
+            .reduce(|all, check| self.binary(BinaryOperator::LogicalAnd, all, check))
+    }
+
+    /// Runs a store or atomic only if `condition` holds. A skipped atomic returns zero.
+    fn only_if(&mut self, condition: Expr, mut statement: Statement) -> Block {
+        let (mut after, mut otherwise, mut finally) = (None, None, None);
+        if let Statement::Atomic {
+            result: Some(result),
+            ..
+        } = &mut statement
+            && let Expression::AtomicResult { ty, comparison } = self.function.expressions[*result]
+        {
+            // A result is only in scope in its own block, so it leaves through a variable.
+            let variable = LocalVariable {
+                name: None,
+                ty,
+                init: None,
+            };
+            let variable = self
+                .function
+                .local_variables
+                .append(variable, Span::UNDEFINED);
+            let pointer = self.add(Expression::LocalVariable(variable));
+            self.function.expressions[*result] = Expression::Load { pointer };
+            finally = Some(emit(*result));
+
+            *result = self.add(Expression::AtomicResult { ty, comparison });
+            after = Some(Statement::Store {
+                pointer,
+                value: *result,
+            });
+            let value = self.add(Expression::ZeroValue(ty));
+            otherwise = Some(Statement::Store { pointer, value });
+        }
+        let guarded = Statement::If {
+            condition,
+            accept: block([Some(statement), after]),
+            reject: block([otherwise]),
+        };
+        block([Some(guarded), finally])
+    }
+
+    fn length_of(&self, pointer: Expr) -> Option<IndexableLength> {
+        let ty = self.info[pointer].ty.inner_with(&self.original.types);
+        ty.indexable_length(self.original).ok()
+    }
+
+    /// Negative indices become large ones, which are out of range too.
+    fn unsigned(&mut self, index: Expr) -> Expr {
+        let ty = self.info[index].ty.inner_with(&self.original.types);
+        if ty.scalar() == Some(naga::Scalar::U32) {
+            return index;
+        }
+        self.add(Expression::As {
+            expr: index,
+            kind: ScalarKind::Uint,
+            convert: Some(4),
+        })
+    }
+
+    fn word(&mut self, word: JobWord, column: usize) -> Expr {
+        self.add(Expression::AccessIndex {
+            base: self.job,
+            index: word.of(column),
+        })
+    }
+
+    fn binary(&mut self, op: BinaryOperator, left: Expr, right: Expr) -> Expr {
+        self.add(Expression::Binary { op, left, right })
+    }
+
+    fn literal(&mut self, value: u32) -> Expr {
+        self.add(Expression::Literal(Literal::U32(value)))
+    }
+
+    fn add(&mut self, expression: Expression) -> Expr {
+        self.function
+            .expressions
+            .append(expression, Span::UNDEFINED)
+    }
+}
+
+fn emit(expression: Expr) -> Statement {
+    Statement::Emit(Range::new_from_bounds(expression, expression))
+}
+
+fn block<const N: usize>(statements: [Option<Statement>; N]) -> Block {
+    Block::from_vec(statements.into_iter().flatten().collect())
+}
