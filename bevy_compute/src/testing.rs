@@ -21,7 +21,7 @@ use bevy::{
 use naga::valid::Capabilities;
 
 use crate::{
-    Compute, ComputeError, ComputeFailed, ComputeSettings, ComputeWorld, Computed,
+    Compute, ComputeError, ComputeFailed, ComputeMode, ComputeSettings, ComputeWorld, Computed,
     declare::layout::{JobLayout, job_name},
     plugin::RuntimePlugin,
     shader::{
@@ -277,8 +277,11 @@ fn windowless_app(TestOptions { assets, wgpu }: TestOptions) -> App {
 fn spawn<C: Compute>(world: &mut World, job: C) -> Entity {
     let component = world.register_component::<C>();
     match world.resource_entities().get(component) {
-        Some(entity) => world.entity_mut(entity).insert(job).id(),
-        None => world.spawn(job).id(),
+        Some(entity) => world
+            .entity_mut(entity)
+            .insert((job, ComputeMode::OnChange))
+            .id(),
+        None => world.spawn((job, ComputeMode::OnChange)).id(),
     }
 }
 

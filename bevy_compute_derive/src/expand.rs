@@ -35,7 +35,7 @@ pub fn expand(job: &Job) -> TokenStream {
             fn describe() -> #private::Vec<#private::FieldInfo> {
                 #[allow(unused_imports)]
                 use #private::pick::*;
-                #private::Vec::from([#(#descriptions),*])
+                ::core::convert::From::from([#(#descriptions),*])
             }
 
             fn field(&self, position: usize) -> &dyn ::core::any::Any {

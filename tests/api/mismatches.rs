@@ -1,0 +1,108 @@
+//! A struct that disagrees with its shader is an error that names both sides. None needs a GPU.
+
+use bevy::prelude::*;
+use bevy_compute::prelude::*;
+
+use crate::support::{assert_mentions, shader};
+
+/// Declares a job with these fields and a shader with these variables, all of them used.
+macro_rules! mismatch {
+    ($test:ident, { $($fields:tt)* }, $variables:literal, $body:literal, $parts:expr) => {
+        #[test]
+        fn $test() {
+            #[derive(Component, AsComputeBindGroup)]
+            struct Job { $($fields)* }
+            shader!(Job, concat!($variables, "@compute @workgroup_size(1) fn main() {", $body, "}"));
+            assert_mentions(&check_shader::<Job>().unwrap_err().to_string(), &$parts);
+        }
+    };
+}
+
+mismatch!(
+    kind,
+    { #[uniform(0)] ours: u32 },
+    "@group(0) @binding(0) var<storage, read> theirs: u32;",
+    "let x = theirs;",
+    ["`Job::ours`", "`theirs`", "is `var<uniform>`", "is `var<storage, read>`"]
+);
+
+mismatch!(
+    writes_a_read_only_field,
+    { #[storage(0, read_only)] ours: u32 },
+    "@group(0) @binding(0) var<storage, read_write> theirs: u32;",
+    "theirs = 1u;",
+    ["`Job::ours`", "`theirs`", "with `read_only`"]
+);
+
+mismatch!(
+    cannot_write_a_staging_field,
+    { #[storage(0, staging)] ours: u32 },
+    "@group(0) @binding(0) var<storage, read> theirs: u32;",
+    "let x = theirs;",
+    ["`Job::ours`", "`theirs`", "without `read_only`"]
+);
+
+mismatch!(
+    size,
+    { #[uniform(0)] ours: Vec2 },
+    "@group(0) @binding(0) var<uniform> theirs: vec4f;",
+    "let x = theirs;",
+    ["`Job::ours`", "`theirs`", "the size is 8 bytes in Rust and 16 in the shader"]
+);
+
+mismatch!(
+    stride,
+    { #[storage(0)] ours: Vec<[f32; 3]> },
+    "@group(0) @binding(0) var<storage, read_write> theirs: array<vec3f>;",
+    "let x = theirs[0];",
+    ["`Job::ours`", "`theirs`", "stride is 12 bytes in Rust and 16 in the shader"]
+);
+
+mismatch!(
+    scalar_type,
+    { #[storage(0)] ours: Vec<f32> },
+    "@group(0) @binding(0) var<storage, read_write> theirs: array<u32>;",
+    "let x = theirs[0];",
+    ["`Job::ours`", "`theirs`", "Rust holds `f32` and the shader `u32`"]
+);
+
+mismatch!(
+    fixed_against_runtime_sized,
+    { #[storage(0)] a: Vec<u32>, #[storage(1, dispatch)] b: [u32; 4] },
+    "@group(0) @binding(0) var<storage, read_write> x: array<u32, 4>;
+     @group(0) @binding(1) var<storage, read_write> y: array<u32>;",
+    "x[0] = y[0];",
+    ["`Job::a` and variable `x`: the field is a runtime-sized", "`Job::b` and variable `y`: the variable is a runtime-sized"]
+);
+
+mismatch!(
+    merged_uniforms_in_another_order,
+    { #[uniform(0)] count: u32, #[uniform(0)] speed: f32 },
+    "struct Params { speed: f32, count: u32 } @group(0) @binding(0) var<uniform> params: Params;",
+    "let x = params.speed;",
+    ["`params`", "for `count` and member `speed`"]
+);
+
+mismatch!(
+    variable_without_a_field,
+    { #[storage(0, staging)] ours: u32 },
+    "@group(0) @binding(1) var<storage, read_write> theirs: u32;",
+    "theirs = 1u;",
+    ["no field is bound to `theirs`, at `@binding(1)`", "`Job::ours` is read back"]
+);
+
+mismatch!(
+    another_group,
+    { #[storage(0)] ours: u32 },
+    "@group(1) @binding(0) var<storage, read_write> theirs: u32;",
+    "theirs = 1u;",
+    ["`theirs` is in `@group(1)`"]
+);
+
+mismatch!(
+    a_texture_where_a_buffer_is,
+    { #[uniform(0)] ours: u32 },
+    "@group(0) @binding(0) var theirs: texture_2d<f32>;",
+    "let x = textureDimensions(theirs);",
+    ["`Job::ours`", "`theirs`", "not a buffer"]
+);

@@ -1,0 +1,8 @@
+use bevy_compute::prelude::*;
+
+#[derive(AsComputeBindGroup)]
+enum Job {
+    A,
+}
+
+fn main() {}

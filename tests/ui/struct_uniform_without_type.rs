@@ -1,0 +1,7 @@
+use bevy_compute::prelude::*;
+
+#[derive(AsComputeBindGroup)]
+#[uniform(0)]
+struct Job;
+
+fn main() {}
