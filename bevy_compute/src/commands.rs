@@ -1,15 +1,15 @@
-//! Everything asked of the GPU, as plain data, and the order that it may be done in.
+//! Everything asked of the GPU, as plain data.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
-use bevy::platform::collections::HashMap;
 use smallvec::SmallVec;
 
 use crate::{
-    ComputeError,
+    ComputeError, ImageRegion,
     declare::{
         binding_set::BindingSet,
-        layout::{JobData, JobLayout},
+        gpu_vec::{Patch, SharedVec},
+        plan::{Inputs, Plan},
     },
 };
 
@@ -18,6 +18,8 @@ use crate::{
 pub(crate) struct Ticket {
     pub frame: u64,
     pub phase: Phase,
+    /// An automatic run's `ComputeOrder`.
+    pub order: i32,
     /// The request's number, or for an automatic run its job's serial.
     pub rank: u64,
 }
@@ -31,15 +33,22 @@ pub(crate) enum Phase {
 }
 
 /// One insertion of a job component.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct JobId {
-    /// Its row in its type's table. Rows are used again.
+    pub table: u32,
+    /// Its row in that table. Rows are used again.
     pub slot: u32,
     /// Counts insertions over all types, and is never used again.
     pub serial: u64,
 }
 
-pub(crate) struct Command {
+pub(crate) enum Command {
+    Job(JobCommand),
+    /// Edits of a `GpuVec`. They belong to no job, and have no answer.
+    Patch(Ticket, Patches),
+}
+
+pub(crate) struct JobCommand {
     pub ticket: Ticket,
     pub job: JobId,
     pub action: Action,
@@ -47,15 +56,19 @@ pub(crate) struct Command {
 
 pub(crate) enum Action {
     Run(Run),
-    Read(Read),
-    /// Something that cannot be done. It keeps its place so that its error comes in order.
-    Refuse(Box<ComputeError>),
+    Read(Box<Read>),
+    /// A run that cannot be done. It keeps its place, so that its error comes in order.
+    Refuse(Arc<ComputeError>, Option<Arc<Inputs>>),
 }
 
-/// Replace some bindings, dispatch the kernel, and read back the `staging` fields.
+/// Replace some bindings, do the plan, and read back the `staging` fields.
+///
+/// It reads and writes its own job's plain fields, and what its inputs list.
 pub(crate) struct Run {
     /// Counts the job's runs from 1.
     pub number: u64,
+    pub plan: Arc<SharedPlan>,
+    pub inputs: Option<Arc<Inputs>>,
     /// The elements in each binding.
     pub lens: SmallVec<[u32; 4]>,
     pub uploads: BindingSet,
@@ -64,77 +77,68 @@ pub(crate) struct Run {
     pub snapshot: Option<Box<[Vec<u8>]>>,
 }
 
+/// A plan, with a number that equal plans of its job type share.
+pub(crate) struct SharedPlan {
+    pub id: u64,
+    pub plan: Plan,
+}
+
 pub(crate) struct Read {
     pub binding: usize,
-    /// `None` for all of them.
-    pub elements: Option<Range<usize>>,
+    pub part: Part,
+    /// The `GpuVec` or image that it reads, if it is one.
+    pub inputs: Inputs,
+}
+
+#[derive(Clone)]
+pub(crate) enum Part {
+    Whole,
+    Elements(Range<usize>),
+    Region(ImageRegion),
+}
+
+pub(crate) struct Patches {
+    pub vec: Arc<SharedVec>,
+    pub patches: Vec<Patch>,
+    /// The length after them.
+    pub len: usize,
+}
+
+impl Run {
+    pub fn inputs(&self) -> &Inputs {
+        self.inputs.as_deref().unwrap_or(Inputs::NONE)
+    }
 }
 
 impl Action {
-    pub fn refuse(error: ComputeError) -> Self {
-        Self::Refuse(Box::new(error))
+    pub fn is_run(&self) -> bool {
+        !matches!(self, Self::Read(_))
     }
 
-    pub fn reads(&self, layout: &JobLayout) -> BindingSet {
+    pub fn inputs(&self) -> &Inputs {
         match self {
-            Self::Run(_) => layout.all,
-            Self::Read(read) => BindingSet::of(read.binding),
-            Self::Refuse(_) => BindingSet::EMPTY,
-        }
-    }
-
-    pub fn writes(&self, layout: &JobLayout) -> BindingSet {
-        match self {
-            Self::Run(run) => layout.writable | run.uploads | run.zeroes,
-            Self::Read(_) | Self::Refuse(_) => BindingSet::EMPTY,
+            Self::Run(run) => run.inputs(),
+            Self::Read(read) => &read.inputs,
+            Self::Refuse(_, inputs) => inputs.as_deref().unwrap_or(Inputs::NONE),
         }
     }
 }
 
-/// A command that goes to the GPU this frame, with its job's component.
-pub(crate) struct Scheduled<'a> {
-    pub command: Command,
-    pub data: &'a JobData,
-}
-
-/// Splits one type's commands, given in order, into waves. No command in a wave writes what another
-/// in it reads or writes, so a wave can be fused; and each command is as early as that allows.
-pub(crate) fn into_waves<'a>(
-    commands: Vec<Scheduled<'a>>,
-    layout: &JobLayout,
-) -> Vec<Vec<Scheduled<'a>>> {
-    #[derive(Default)]
-    struct Latest {
-        wave: usize,
-        reads: BindingSet,
-        writes: BindingSet,
+impl Patches {
+    /// Takes the edits made so far. They are left if the array is too large to hold them, as it
+    /// may shrink again.
+    pub fn take(vec: &Arc<SharedVec>, max_bytes: u64) -> Option<Self> {
+        let mut state = vec.state();
+        let fits = state.len.saturating_mul(vec.stride) as u64 <= max_bytes;
+        (fits && !state.patches.is_empty()).then(|| Self {
+            vec: vec.clone(),
+            patches: std::mem::take(&mut state.patches),
+            len: state.len,
+        })
     }
 
-    // A job has at most one automatic run a frame, and jobs share no memory.
-    if commands
-        .iter()
-        .all(|s| s.command.ticket.phase == Phase::Automatic)
-    {
-        return vec![commands];
+    /// Undoes [`take`](Self::take). Later takes must be put back first.
+    pub fn put_back(self) {
+        self.vec.state().patches.splice(..0, self.patches);
     }
-    let mut waves: Vec<Vec<Scheduled>> = Vec::new();
-    let mut latest = HashMap::<u32, Latest>::default();
-    for scheduled in commands {
-        let Command { job, action, .. } = &scheduled.command;
-        let (reads, writes) = (action.reads(layout), action.writes(layout));
-        let latest = latest.entry(job.slot).or_default();
-        if writes.intersects(latest.reads | latest.writes) || reads.intersects(latest.writes) {
-            *latest = Latest {
-                wave: latest.wave + 1,
-                ..Latest::default()
-            };
-        }
-        latest.reads |= reads;
-        latest.writes |= writes;
-        if latest.wave == waves.len() {
-            waves.push(Vec::new());
-        }
-        waves[latest.wave].push(scheduled);
-    }
-    waves
 }

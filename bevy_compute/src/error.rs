@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bevy::ecs::entity::Entity;
+use bevy::{ecs::entity::Entity, render::render_resource::TextureFormat};
 use thiserror::Error;
 
 /// Why a run or a read could not be done. Each message names its cause.
@@ -14,9 +14,68 @@ pub enum ComputeError {
     #[error("shader `{shader}` is missing: {reason}")]
     ShaderMissing { shader: String, reason: String },
 
-    /// A shader does not compile, or has no entry point to run.
+    /// A shader does not compile.
     #[error("shader `{shader}` does not compile: {message}")]
     ShaderInvalid { shader: String, message: String },
+
+    /// A shader has no entry point of that name, or several and none was named.
+    #[error("shader `{shader}` {problem}")]
+    NoEntryPoint { shader: String, problem: String },
+
+    /// The adapter cannot use a storage texture as the shader declares it.
+    #[error(
+        "this adapter cannot bind `{variable}` as a {access} storage texture of format {format:?}; {advice}"
+    )]
+    UnsupportedFormat {
+        variable: String,
+        format: TextureFormat,
+        access: &'static str,
+        advice: &'static str,
+    },
+
+    /// An image or a mesh did not load.
+    #[error("the asset of `{field}` is missing: {reason}")]
+    AssetMissing { field: String, reason: String },
+
+    /// An image cannot be used as the job asks.
+    #[error("the image of `{field}` cannot be used: {problem}")]
+    ImageMismatch { field: String, problem: String },
+
+    /// A job's passes cannot be run as they are written.
+    #[error("the passes of `{job}` cannot run: {problem}")]
+    InvalidPasses { job: String, problem: String },
+
+    /// The source of a copy is larger than its destination.
+    #[error("cannot copy `{from}`, of {from_bytes} bytes, into `{to}`, of {to_bytes} bytes")]
+    CopyDoesNotFit {
+        from: String,
+        from_bytes: u64,
+        to: String,
+        to_bytes: u64,
+    },
+
+    /// The shader appended more than an [`AppendVec`](crate::AppendVec) has room for.
+    #[error("`{field}` needed room for {needed} elements, and its capacity is {capacity}")]
+    Overflow {
+        field: String,
+        needed: u32,
+        capacity: u32,
+    },
+
+    /// A job that writes what this one uses has failed.
+    #[error("it depends on a `{job}` that failed: {cause}")]
+    ProducerFailed {
+        job: String,
+        cause: Box<ComputeError>,
+    },
+
+    /// A [`DynamicJob`](crate::DynamicJob) was asked for a value that it does not have.
+    #[error("the job has no `{name}` of that type; it has {}", known.join(", "))]
+    UnknownName { name: String, known: Vec<String> },
+
+    /// An image could not be saved.
+    #[error("cannot save `{path}`: {reason}")]
+    NotSaved { path: String, reason: String },
 
     /// The struct and its shader disagree about their bindings.
     #[error("`{job}` does not match `{shader}`:\n- {}", problems.join("\n- "))]
@@ -38,8 +97,8 @@ pub enum ComputeError {
         limit: u64,
     },
 
-    /// A read asked for elements that the field does not have.
-    #[error("cannot read {start}..{end} of `{field}`, which has {len} elements on the GPU")]
+    /// A read or a patch asked for elements that the field does not have.
+    #[error("{start}..{end} is out of range for `{field}`, which has {len} elements")]
     OutOfRange {
         field: String,
         start: usize,

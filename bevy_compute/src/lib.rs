@@ -1,13 +1,17 @@
-//! Compute shaders for Bevy.
+#![doc = include_str!("guide.md")]
 
 mod commands;
 mod declare;
+mod dynamic;
 mod error;
 mod executor;
 mod parallel;
 mod plugin;
+mod png;
 mod requests;
+mod schedule;
 mod shader;
+mod sharing;
 mod stats;
 mod testing;
 mod world;
@@ -16,25 +20,39 @@ pub use bevy_compute_derive::AsComputeBindGroup;
 
 pub use crate::{
     declare::{
-        codec::ShaderValue,
-        events::{ComputeFailed, ComputeRead, Computed},
-        job::{AsComputeBindGroup, Compute, Field},
-        policy::{ComputeDelivery, ComputeMode, ComputeSettings},
+        append_vec::AppendVec,
+        codec::{ImageField, ShaderValue},
+        custom::{GpuSlice, PassContext},
+        events::{ComputeFailed, ComputeRead, Computed, ImageRegion},
+        field::{CopySrc, Elements, Field, IsCopySrc},
+        gpu_vec::GpuVec,
+        job::{AsComputeBindGroup, Compute},
+        passes::{Count, Items, MAX_PASSES, Pass, Passes},
+        policy::{ComputeDelivery, ComputeMode, ComputeOrder, ComputePlacement, ComputeSettings},
     },
+    dynamic::{DynamicJob, DynamicValue},
     error::ComputeError,
-    plugin::{ComputePlugin, ComputeSystems},
+    plugin::{ComputeAppExt, ComputePlugin, ComputeSystems},
+    png::save_png,
     requests::{Gpu, RequestRunExt},
+    sharing::materials::ComputeMaterialPlugin,
     stats::ComputeStats,
-    testing::{ComputeTest, TestOptions, check_shader, check_shader_with},
-    world::{ComputeWorld, request::MAX_QUEUED_REQUESTS},
+    testing::{ComputeTest, ShaderCheck, TestOptions, check_shader},
+    world::{
+        ComputeWorld,
+        open::{AppWorld, ComputeExtract, ComputeInject},
+        request::MAX_QUEUED_REQUESTS,
+    },
 };
 
 /// What most programs need.
 pub mod prelude {
     pub use crate::{
-        AsComputeBindGroup, Compute, ComputeDelivery, ComputeError, ComputeFailed, ComputeMode,
+        AppendVec, AsComputeBindGroup, Compute, ComputeAppExt, ComputeDelivery, ComputeError,
+        ComputeFailed, ComputeMaterialPlugin, ComputeMode, ComputeOrder, ComputePlacement,
         ComputePlugin, ComputeRead, ComputeSettings, ComputeStats, ComputeSystems, ComputeTest,
-        Computed, Gpu, RequestRunExt, ShaderValue, check_shader, wgsl,
+        Computed, DynamicJob, Gpu, GpuVec, ImageRegion, Passes, RequestRunExt, ShaderValue,
+        check_shader, save_png, wgsl,
     };
 }
 
@@ -46,8 +64,8 @@ pub mod __private {
     pub use crate::{
         declare::{
             codec::Codec,
-            job::{FieldInfo, Flags},
-            pick::{self, is_array, is_vec},
+            job::{FieldInfo, Flags, Kind},
+            pick,
         },
         shader::inline::inline_shader,
     };

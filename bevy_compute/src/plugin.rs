@@ -3,14 +3,14 @@
 use std::marker::PhantomData;
 
 use bevy::{
-    ecs::system::RunSystemOnce,
+    ecs::{schedule::ScheduleLabel, system::ScheduleSystem},
     prelude::*,
-    render::{ExtractSchedule, MainWorld, RenderApp},
+    render::RenderApp,
 };
 
 use crate::{
-    Compute, ComputeDelivery, ComputeMode, ComputeSettings, ComputeStats,
-    world::{inject::inject, wiring},
+    Compute, ComputeDelivery, ComputeMode, ComputeOrder, ComputePlacement, ComputeSettings,
+    ComputeStats, ComputeWorld, sharing, world::wiring,
 };
 
 /// Runs the jobs of type `C`. The first one added also sets up the shared runtime.
@@ -24,9 +24,7 @@ impl<C: Compute> Default for ComputePlugin<C> {
 
 impl<C: Compute> Plugin for ComputePlugin<C> {
     fn build(&self, app: &mut App) {
-        if !app.is_plugin_added::<RuntimePlugin>() {
-            app.add_plugins(RuntimePlugin);
-        }
+        add_runtime(app);
         wiring::add_job_type::<C>(app.world_mut());
     }
 
@@ -42,37 +40,79 @@ pub enum ComputeSystems {
     /// In [`PreUpdate`]: waits for the last frame's runs, writes their results into their
     /// components and triggers their events.
     Inject,
-    /// In the render app's [`ExtractSchedule`]: submits the frame's runs. The renderer has then
-    /// submitted the frame before and has not begun this one.
-    Extract,
+    /// In the render app's `RenderGraph`: submits the work placed
+    /// [before the cameras](ComputePlacement::BeforeCameras), and writes meshes.
+    BeforeCameras,
+    /// In the render app's `RenderGraph`: submits the work placed
+    /// [after the cameras](ComputePlacement::AfterCameras).
+    AfterCameras,
 }
 
-pub(crate) struct RuntimePlugin;
+/// Adds your own things to the [`ComputeWorld`].
+pub trait ComputeAppExt {
+    /// The Compute World, to put resources in.
+    fn compute_world_mut(&mut self) -> &mut World;
+
+    /// Adds systems to [`ComputeExtract`](crate::ComputeExtract) or
+    /// [`ComputeInject`](crate::ComputeInject).
+    fn add_compute_systems<M>(
+        &mut self,
+        schedule: impl ScheduleLabel,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> &mut Self;
+}
+
+impl ComputeAppExt for App {
+    fn compute_world_mut(&mut self) -> &mut World {
+        add_runtime(self);
+        self.world_mut()
+            .resource_mut::<ComputeWorld>()
+            .into_inner()
+            .world_mut()
+    }
+
+    fn add_compute_systems<M>(
+        &mut self,
+        schedule: impl ScheduleLabel,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> &mut Self {
+        self.compute_world_mut()
+            .get_resource_or_init::<Schedules>()
+            .add_systems(schedule, systems);
+        self
+    }
+}
+
+pub(crate) fn add_runtime(app: &mut App) {
+    if !app.is_plugin_added::<RuntimePlugin>() {
+        app.add_plugins(RuntimePlugin);
+    }
+}
+
+struct RuntimePlugin;
 
 impl Plugin for RuntimePlugin {
     fn build(&self, app: &mut App) {
         wiring::add_runtime(app.world_mut());
         app.register_type::<ComputeMode>()
             .register_type::<ComputeDelivery>()
+            .register_type::<ComputePlacement>()
+            .register_type::<ComputeOrder>()
             .register_type::<ComputeSettings>()
             .register_type::<ComputeStats>()
-            .add_systems(PreUpdate, inject.in_set(ComputeSystems::Inject));
+            .add_systems(PreUpdate, wiring::inject.in_set(ComputeSystems::Inject));
     }
 
     fn finish(&self, app: &mut App) {
-        if let Some(render_app) = app.get_sub_app_mut(RenderApp) {
-            let extract = |mut main_world: ResMut<MainWorld>| wiring::extract(&mut main_world);
-            render_app.add_systems(ExtractSchedule, extract.in_set(ComputeSystems::Extract));
-        } else {
+        match app.get_sub_app_mut(RenderApp) {
+            Some(render_app) => sharing::install(render_app),
             // Nothing can run, but every job must still be told so.
-            app.add_systems(Last, wiring::extract.in_set(ComputeSystems::Extract));
+            None => _ = app.add_systems(Last, |world: &mut World| wiring::extract(world, None)),
         }
     }
 
     /// Every plugin has finished by now, so there is a device whatever their order.
     fn cleanup(&self, app: &mut App) {
-        if let Err(error) = app.world_mut().run_system_once(wiring::connect) {
-            error!("bevy_compute could not look for a device: {error}");
-        }
+        wiring::connect(app.world_mut());
     }
 }

@@ -8,8 +8,8 @@ use bevy::{
 };
 
 use crate::{
-    Compute, ComputeError, ComputeFailed, ComputeWorld, Field, declare::layout::job_name,
-    world::request::Target,
+    Compute, ComputeError, ComputeFailed, ComputeWorld, Elements, Field, ImageField, ImageRegion,
+    commands::Part, declare::layout::job_name, world::request::Target,
 };
 
 /// Asks for runs and reads from a system. It does not conflict with any query.
@@ -33,30 +33,42 @@ impl Gpu<'_> {
         self.ask::<C>(entity, |compute, target| compute.request_run(target, job))
     }
 
-    /// Reads a storage field from the GPU, `staging` or not, into a
+    /// Reads a storage field or an image from the GPU, `staging` or not, into a
     /// [`ComputeRead`](crate::ComputeRead) event.
     ///
     /// For a `Manual` job the read takes its turn among the requests. For any other it comes after
     /// this frame's runs.
-    pub fn read<C: Compute, T>(
+    pub fn read<C: Compute, T, S>(
         &mut self,
         entity: Entity,
-        field: Field<C, T>,
+        field: Field<C, T, S>,
     ) -> Result<(), ComputeError> {
         self.ask::<C>(entity, |compute, target| {
-            compute.request_read(target, field.position, None)
+            compute.request_read(target, field.position, Part::Whole)
         })
     }
 
-    /// As [`read`](Self::read), for some elements of a `Vec`.
-    pub fn read_range<C: Compute, T>(
+    /// As [`read`](Self::read), for some elements of a `Vec` or a `GpuVec`.
+    pub fn read_range<C: Compute, T: Elements, S>(
         &mut self,
         entity: Entity,
-        field: Field<C, Vec<T>>,
+        field: Field<C, T, S>,
         elements: Range<usize>,
     ) -> Result<(), ComputeError> {
         self.ask::<C>(entity, |compute, target| {
-            compute.request_read(target, field.position, Some(elements))
+            compute.request_read(target, field.position, Part::Elements(elements))
+        })
+    }
+
+    /// As [`read`](Self::read), for a part of an image.
+    pub fn read_image<C: Compute, T: ImageField, S>(
+        &mut self,
+        entity: Entity,
+        field: Field<C, T, S>,
+        region: ImageRegion,
+    ) -> Result<(), ComputeError> {
+        self.ask::<C>(entity, |compute, target| {
+            compute.request_read(target, field.position, Part::Region(region))
         })
     }
 
@@ -90,6 +102,8 @@ impl RequestRunExt for EntityWorldMut<'_> {
     fn request_run<C: Compute>(&mut self) -> &mut Self {
         let entity = self.id();
         self.world_scope(|world| {
+            // Taking the resource out would run these, and a job that they spawn needs it.
+            world.flush();
             let requested = world.try_resource_scope(|world, mut compute: Mut<ComputeWorld>| {
                 let job = world
                     .get::<C>(entity)

@@ -2,217 +2,275 @@
 
 use proc_macro2::TokenTree;
 use syn::{
-    Attribute, Error, Ident, LitInt, Member, Meta, Token, Type, parenthesized, parse::ParseStream,
+    Attribute, Error, Ident, LitInt, Member, Meta, Token, Type, parenthesized,
+    parse::{Parse, ParseStream},
     token::Paren,
 };
 
 use crate::errors::Errors;
 
-const UNIFORM: &str = "uniform";
-const STORAGE: &str = "storage";
 const STANDALONE_FLAGS: [&str; 2] = ["staging", "copy_src"];
-const IMAGE_BINDINGS: [&str; 3] = ["texture", "storage_texture", "sampler"];
+/// Options of Bevy's `AsBindGroup` for what is read from the shader here. They are accepted so that
+/// a struct moves over unchanged.
+const REFLECTED_OPTIONS: [&str; 7] = [
+    "dimension",
+    "sample_type",
+    "filterable",
+    "multisampled",
+    "image_format",
+    "access",
+    "sampler_type",
+];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Space {
+pub enum Kind {
     Uniform,
     Storage,
+    Texture,
+    StorageTexture,
+    Sampler,
 }
 
-/// The `N` of `#[uniform(N)]` or `#[storage(N)]`.
+impl Kind {
+    const ALL: [Self; 5] = [
+        Self::Uniform,
+        Self::Storage,
+        Self::Texture,
+        Self::StorageTexture,
+        Self::Sampler,
+    ];
+
+    fn named(name: &Ident) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| name == kind.attribute())
+    }
+
+    pub fn attribute(self) -> &'static str {
+        match self {
+            Self::Uniform => "uniform",
+            Self::Storage => "storage",
+            Self::Texture => "texture",
+            Self::StorageTexture => "storage_texture",
+            Self::Sampler => "sampler",
+        }
+    }
+
+    /// The flags that it takes.
+    pub fn flags(self) -> &'static [&'static str] {
+        match self {
+            Self::Uniform | Self::Sampler => &[],
+            Self::Storage => &[
+                "read_only",
+                "staging",
+                "copy_src",
+                "clear",
+                "dispatch",
+                "len",
+                "append",
+            ],
+            Self::Texture => &["staging", "dispatch"],
+            Self::StorageTexture => &["read_only", "staging", "dispatch"],
+        }
+    }
+
+    pub fn is_image(self) -> bool {
+        !matches!(self, Self::Uniform | Self::Storage)
+    }
+}
+
+/// One attribute such as `#[storage(N, ..)]`.
 pub struct Binding {
-    pub space: Space,
+    pub kind: Kind,
     pub index: u32,
     pub token: LitInt,
+    pub flags: Flags,
 }
 
 /// Each flag keeps the token that set it, for errors to point at.
 #[derive(Default)]
-pub struct Flags {
-    pub read_only: Option<Ident>,
-    pub staging: Option<Ident>,
-    pub copy_src: Option<Ident>,
-    pub clear: Option<Ident>,
-    pub dispatch: Option<Ident>,
-    pub len: Option<Ident>,
-    pub len_of: Option<Member>,
+pub struct Flags(pub Vec<Flag>);
+
+pub struct Flag {
+    pub name: Ident,
+    /// What `len` or `append` names.
+    pub field: Option<Member>,
 }
 
 impl Flags {
-    pub fn tokens(&self) -> impl Iterator<Item = &Ident> {
-        [
-            &self.read_only,
-            &self.staging,
-            &self.copy_src,
-            &self.clear,
-            &self.dispatch,
-            &self.len,
-        ]
-        .into_iter()
-        .flatten()
+    pub fn get(&self, name: &str) -> Option<&Flag> {
+        self.0.iter().find(|flag| flag.name == name)
     }
 
-    fn set(&mut self, flag: Ident) -> syn::Result<()> {
-        let slot = match flag.to_string().as_str() {
-            "read_only" => &mut self.read_only,
-            "staging" => &mut self.staging,
-            "copy_src" => &mut self.copy_src,
-            "clear" => &mut self.clear,
-            "dispatch" => &mut self.dispatch,
-            "len" => &mut self.len,
-            _ => {
-                let message = format!(
-                    "unknown flag `{flag}`; write `read_only`, `staging`, `copy_src`, `clear`, \
-                     `dispatch` or `len = field`"
-                );
-                return Err(Error::new_spanned(flag, message));
-            }
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Member> {
+        self.get(name)?.field.as_ref()
+    }
+
+    fn add(&mut self, name: Ident, field: Option<Member>) -> syn::Result<()> {
+        let message = if !is_one_of(&name, Kind::Storage.flags()) {
+            format!(
+                "unknown flag `{name}`; write `read_only`, `staging`, `copy_src`, `clear`, \
+                 `dispatch`, `len = field` or `append = field`"
+            )
+        } else if self.has(&name.to_string()) {
+            format!("`{name}` is given twice; remove one")
+        } else {
+            self.0.push(Flag { name, field });
+            return Ok(());
         };
-        if slot.is_some() {
-            let message = format!("`{flag}` is given twice; remove one");
-            return Err(Error::new_spanned(flag, message));
-        }
-        *slot = Some(flag);
-        Ok(())
+        Err(Error::new_spanned(name, message))
     }
 
-    fn parse_one(&mut self, input: ParseStream) -> syn::Result<()> {
-        let flag: Ident = input
+    fn parse_one(&mut self, input: ParseStream, kind: Kind) -> syn::Result<()> {
+        let name: Ident = input
             .parse()
             .map_err(|error| Error::new(error.span(), "expected a flag, such as `staging`"))?;
-        if flag == "visibility" {
-            return parse_visibility(&flag, input);
+        if name == "visibility" {
+            return parse_visibility(&name, input);
         }
-        if flag == "len" {
+        if kind.is_image() && is_one_of(&name, &REFLECTED_OPTIONS) {
+            return Ok(());
+        }
+        let field = is_one_of(&name, &["len", "append"]).then(|| {
             let member = input.parse::<Token![=]>().and_then(|_| input.parse());
-            self.len_of = Some(member.map_err(|_| {
-                Error::new_spanned(&flag, "`len` takes an array field; write `len = field`")
-            })?);
-        }
-        self.set(flag.clone())?;
+            member.map_err(|_| {
+                Error::new_spanned(
+                    &name,
+                    format!("`{name}` names a field; write `{name} = field`"),
+                )
+            })
+        });
+        self.add(name.clone(), field.transpose()?)?;
         if input.is_empty() || input.peek(Token![,]) {
             Ok(())
         } else {
-            Err(input.error(format!("expected a comma after the `{flag}` flag")))
+            Err(input.error(format!("expected a comma after the `{name}` flag")))
         }
     }
 }
 
-/// Accepted so that a struct moves over from `AsBindGroup` unchanged.
 fn parse_visibility(flag: &Ident, input: ParseStream) -> syn::Result<()> {
     if input.peek(Paren) {
         let content;
         parenthesized!(content in input);
-        let stages = content.parse_terminated(<Ident as syn::parse::Parse>::parse, Token![,])?;
-        if stages.iter().any(|s| s == "compute" || s == "all") {
+        let stages = content.parse_terminated(Ident::parse, Token![,])?;
+        if stages
+            .iter()
+            .any(|stage| is_one_of(stage, &["compute", "all"]))
+        {
             return Ok(());
         }
     }
-    let message = "a compute shader must see its bindings; remove this, or write \
-                   `visibility(compute)`";
+    let message =
+        "a compute shader must see its bindings; remove this, or write `visibility(compute)`";
     Err(Error::new_spanned(flag, message))
 }
 
-/// The binding and flags of a field, or `None` if it is not bound.
-pub fn parse_field(attributes: &[Attribute], errors: &mut Errors) -> Option<(Binding, Flags)> {
-    let mut binding = None;
-    let mut has_binding_attribute = false;
-    let mut flags = Flags::default();
-
+/// A field's bindings: none, one, or an image's and then its sampler's.
+pub fn parse_field(attributes: &[Attribute], errors: &mut Errors) -> Vec<Binding> {
+    let mut bindings = Vec::new();
+    let mut kinds: Vec<Kind> = Vec::new();
     for (name, attribute) in named(attributes) {
-        if let Some(space) = space_named(name) {
-            if std::mem::replace(&mut has_binding_attribute, true) {
-                let message = "a field has one binding; remove this attribute, or add a field";
-                errors.at(attribute, message);
-            } else {
-                binding = parse_binding(attribute, space, &mut flags, errors);
-            }
-        } else if is_one_of(name, &STANDALONE_FLAGS) {
-            if !matches!(attribute.meta, Meta::Path(_)) {
-                let message = format!("`{name}` takes no arguments; write `#[{name}]`");
-                errors.at(attribute, message);
-            }
-            errors.keep(flags.set(name.clone()));
-        } else if is_one_of(name, &IMAGE_BINDINGS) {
-            let message = format!(
-                "`{name}` bindings are not supported; put the data in a `#[storage(N)]` field"
+        let Some(kind) = Kind::named(name) else {
+            continue;
+        };
+        let pairs = |other: &Kind| {
+            other.is_image()
+                && kind.is_image()
+                && (*other == Kind::Sampler) != (kind == Kind::Sampler)
+        };
+        if kinds.iter().all(pairs) {
+            kinds.push(kind);
+            bindings.extend(parse_binding(attribute, kind, errors));
+        } else {
+            errors.at(
+                attribute,
+                "a field has one binding; remove this attribute, or add a field",
             );
-            errors.at(name, message);
         }
     }
+    bindings.sort_by_key(|binding| binding.kind == Kind::Sampler);
 
-    if !has_binding_attribute {
-        for flag in flags.tokens() {
-            let message = format!("`{flag}` needs a binding; write `#[storage(N, {flag})]`");
-            errors.at(flag, message);
+    for (name, attribute) in
+        named(attributes).filter(|(name, _)| is_one_of(name, &STANDALONE_FLAGS))
+    {
+        if !matches!(attribute.meta, Meta::Path(_)) {
+            errors.at(
+                attribute,
+                format!("`{name}` takes no arguments; write `#[{name}]`"),
+            );
+        }
+        if let Some(binding) = bindings.first_mut() {
+            errors.keep(binding.flags.add(name.clone(), None));
+        } else if kinds.is_empty() {
+            errors.at(
+                name,
+                format!("`{name}` needs a binding; write `#[storage(N, {name})]`"),
+            );
         }
     }
-    Some((binding?, flags))
+    bindings
 }
 
 /// Each `#[uniform(N, T)]` on the struct.
 pub fn parse_struct(attributes: &[Attribute], errors: &mut Errors) -> Vec<(Binding, Type)> {
     let mut uniforms = Vec::new();
     for (name, attribute) in named(attributes) {
-        if name == UNIFORM {
+        let kind = Kind::named(name);
+        if kind == Some(Kind::Uniform) {
             let parsed = attribute.parse_args_with(|input: ParseStream| {
-                let binding = parse_index(input, Space::Uniform)?;
+                let binding = parse_index(input, Kind::Uniform)?;
                 input.parse::<Token![,]>()?;
                 Ok((binding, input.parse()?))
             });
             let message = "on a struct, write `#[uniform(N, T)]`, where `T: From<&Self>`";
             uniforms
                 .extend(errors.keep(parsed.map_err(|_| Error::new_spanned(attribute, message))));
-        } else if name == STORAGE
-            || is_one_of(name, &STANDALONE_FLAGS)
-            || is_one_of(name, &IMAGE_BINDINGS)
-        {
+        } else if kind.is_some() || is_one_of(name, &STANDALONE_FLAGS) {
             errors.at(name, format!("move `{name}` to the field that it is for"));
         }
     }
     uniforms
 }
 
-fn parse_binding(
-    attribute: &Attribute,
-    space: Space,
-    flags: &mut Flags,
-    errors: &mut Errors,
-) -> Option<Binding> {
-    let name = match space {
-        Space::Uniform => UNIFORM,
-        Space::Storage => STORAGE,
-    };
-    let usage = format!("expected the shader's `@binding` number; write `#[{name}(0)]`");
+fn parse_binding(attribute: &Attribute, kind: Kind, errors: &mut Errors) -> Option<Binding> {
+    let usage = format!(
+        "expected the shader's `@binding` number; write `#[{}(0)]`",
+        kind.attribute()
+    );
     let Meta::List(list) = &attribute.meta else {
         errors.at(attribute, usage);
         return None;
     };
 
     let parsed = list.parse_args_with(|input: ParseStream| {
-        let binding =
-            errors.keep(parse_index(input, space).map_err(|e| Error::new(e.span(), usage)));
+        let start = input.span();
+        let binding = errors.keep(parse_index(input, kind).map_err(|_| Error::new(start, usage)));
         if binding.is_some() && !input.is_empty() && !input.peek(Token![,]) {
             errors.keep::<()>(Err(input.error("expected a comma after the binding number")));
         }
+        let mut flags = Flags::default();
         while skip_past_comma(input) {
-            errors.keep(flags.parse_one(input));
+            errors.keep(flags.parse_one(input, kind));
         }
-        Ok(binding)
+        Ok(binding.map(|binding| Binding { flags, ..binding }))
     });
     errors.keep(parsed).flatten()
 }
 
-fn parse_index(input: ParseStream, space: Space) -> syn::Result<Binding> {
+fn parse_index(input: ParseStream, kind: Kind) -> syn::Result<Binding> {
     let token: LitInt = input.parse()?;
     Ok(Binding {
-        space,
+        kind,
         index: token.base10_parse()?,
         token,
+        flags: Flags::default(),
     })
 }
 
-/// Moves to the next argument, over whatever a mistake left unread. False if there is none.
+/// Moves to the next argument, over whatever was left unread. False if there is none.
 fn skip_past_comma(input: ParseStream) -> bool {
     while let Ok(token) = input.parse::<TokenTree>() {
         if matches!(token, TokenTree::Punct(punct) if punct.as_char() == ',') {
@@ -228,12 +286,6 @@ fn named(attributes: &[Attribute]) -> impl Iterator<Item = (&Ident, &Attribute)>
         .filter_map(|attribute| Some((attribute.path().get_ident()?, attribute)))
 }
 
-fn space_named(name: &Ident) -> Option<Space> {
-    [(UNIFORM, Space::Uniform), (STORAGE, Space::Storage)]
-        .into_iter()
-        .find_map(|(known, space)| (name == known).then_some(space))
-}
-
-fn is_one_of(name: &Ident, names: &[&str]) -> bool {
+pub fn is_one_of(name: &Ident, names: &[&str]) -> bool {
     names.iter().any(|known| name == known)
 }

@@ -1,11 +1,11 @@
 //! Writes the impl: a description of the fields, and a way to reach each one.
 
-use proc_macro2::{Ident, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
-use syn::{Member, spanned::Spanned};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::{Member, Type, spanned::Spanned};
 
 use crate::{
-    attributes::Space,
+    attributes::Kind,
     model::{Bound, Job, name_of},
 };
 
@@ -61,100 +61,118 @@ pub fn expand(job: &Job) -> TokenStream {
 }
 
 fn describe(job: &Job, bound: &Bound) -> TokenStream {
-    let Bound { flags, ty, .. } = bound;
-    let index = bound.binding.index;
-    let uniform = bound.binding.space == Space::Uniform;
+    let Bound { binding, ty, .. } = bound;
+    let (index, flags) = (binding.index, &binding.flags);
+    let name = bound
+        .field
+        .as_ref()
+        .map_or(quote!(#ty).to_string(), |field| name_of(&field.member));
 
     // Spanned so that a type that cannot be bound is reported where the user wrote it.
-    let (name, codec) = match &bound.field {
-        None => (
-            quote!(#ty).to_string(),
-            quote_spanned!(ty.span()=> ::bevy_compute::__private::Codec::converted::<Self, #ty>()),
-        ),
-        Some(field) if uniform => (
-            name_of(&field.member),
-            quote_spanned!(ty.span()=> ::bevy_compute::__private::Codec::uniform::<#ty>()),
-        ),
-        Some(field) => (
-            name_of(&field.member),
-            quote_spanned! {ty.span()=>
-                (&&&&&&::bevy_compute::__private::pick::Pick::<#ty>::NEW).storage_codec()
-            },
-        ),
+    let codec = match binding.kind {
+        Kind::Uniform if bound.field.is_none() => {
+            quote_spanned!(ty.span()=> ::bevy_compute::__private::Codec::converted::<Self, #ty>())
+        }
+        Kind::Uniform => {
+            quote_spanned!(ty.span()=> ::bevy_compute::__private::Codec::uniform::<#ty>())
+        }
+        Kind::Storage if flags.has("append") => {
+            quote_spanned!(ty.span()=> <#ty as ::bevy_compute::__private::pick::AppendField>::codec())
+        }
+        Kind::Storage => quote_spanned! {ty.span()=>
+            (&&&&&&::bevy_compute::__private::pick::Pick::<#ty>::NEW).storage_codec()
+        },
+        Kind::Texture | Kind::StorageTexture | Kind::Sampler => {
+            quote_spanned!(ty.span()=> ::bevy_compute::__private::Codec::image::<#ty>())
+        }
+    };
+    let kind = match binding.kind {
+        Kind::Uniform => quote!(Uniform),
+        Kind::Storage => quote!(Storage),
+        Kind::Texture => quote!(Texture),
+        Kind::StorageTexture => quote!(StorageTexture),
+        Kind::Sampler => quote!(Sampler),
     };
 
-    let source = flags.len_of.as_ref().and_then(|m| job.position_of(m));
-    let len_of = match source {
-        Some(position) => quote!(::core::option::Option::Some(#position)),
+    let [len_of, counter] = ["len", "append"].map(|flag| match job.named_by(bound, flag) {
+        Some((position, _)) => quote!(::core::option::Option::Some(#position)),
         None => quote!(::core::option::Option::None),
-    };
-    let type_checks = type_checks(bound, source.map(|position| &job.bound[position]));
-    let [read_only, staging, clear, dispatch] = [
-        &flags.read_only,
-        &flags.staging,
-        &flags.clear,
-        &flags.dispatch,
-    ]
-    .map(Option::is_some);
+    });
+    let [read_only, staging, clear, dispatch] =
+        ["read_only", "staging", "clear", "dispatch"].map(|flag| flags.has(flag));
+    let type_checks = type_checks(job, bound);
 
     quote! {{
         #type_checks
         ::bevy_compute::__private::FieldInfo {
-            name: #name,
-            binding: #index,
+            name: ::core::convert::From::from(#name),
+            binding: ::core::option::Option::Some(#index),
             codec: #codec,
             flags: ::bevy_compute::__private::Flags {
-                uniform: #uniform,
+                kind: ::bevy_compute::__private::Kind::#kind,
                 read_only: #read_only,
                 staging: #staging,
                 clear: #clear,
                 dispatch: #dispatch,
                 len_of: #len_of,
+                counter: #counter,
             },
         }
     }}
 }
 
-/// What only the compiler knows: that `dispatch` and `len` are given arrays.
-fn type_checks(bound: &Bound, len_source: Option<&Bound>) -> TokenStream {
+/// What only the compiler knows: that flags are on, and name, fields of the right types.
+fn type_checks(job: &Job, bound: &Bound) -> TokenStream {
+    let check = |function: &str, ty: &Type, span: Span| {
+        let function = Ident::new(function, span);
+        // The type is written where the mistake is, so that the error points there.
+        let ty = ty.to_token_stream().into_iter().map(|mut token| {
+            token.set_span(token.span().located_at(span));
+            token
+        });
+        quote_spanned!(span=> ::bevy_compute::__private::pick::#function(::core::marker::PhantomData::<#(#ty)*>);)
+    };
+    let is_storage = |bound: &Bound| bound.binding.kind == Kind::Storage;
+    let flags = &bound.binding.flags;
     let mut checks = TokenStream::new();
-    let is_storage = |bound: &Bound| bound.binding.space == Space::Storage;
     if !is_storage(bound) {
         return checks;
     }
-    let ty = &bound.ty;
-    if let Some(flag) = &bound.flags.dispatch {
-        checks.extend(quote_spanned! {flag.span()=>
-            ::bevy_compute::__private::is_array(::core::marker::PhantomData::<#ty>);
-        });
+    for (flag, function) in [("dispatch", "is_array"), ("len", "is_vec")] {
+        checks.extend(
+            flags
+                .get(flag)
+                .map(|flag| check(function, &bound.ty, flag.name.span())),
+        );
     }
-    if let (Some(member), Some(source)) = (&bound.flags.len_of, len_source) {
-        checks.extend(quote_spanned! {bound.flags.len.span()=>
-            ::bevy_compute::__private::is_vec(::core::marker::PhantomData::<#ty>);
-        });
-        if is_storage(source) {
-            let source = &source.ty;
-            checks.extend(quote_spanned! {member.span()=>
-                ::bevy_compute::__private::is_array(::core::marker::PhantomData::<#source>);
-            });
-        }
+    for (flag, function) in [("len", "is_array"), ("append", "is_counter")] {
+        let named = job
+            .named_by(bound, flag)
+            .filter(|(_, named)| is_storage(named));
+        checks.extend(named.map(|(_, named)| check(function, &named.ty, flags.field(flag).span())));
     }
     checks
 }
 
-/// The constant that names a storage field. A uniform has nothing on the GPU to ask about.
+/// The constant that names a field. Uniforms and samplers have nothing on the GPU to name.
 fn constant(position: usize, bound: &Bound) -> Option<TokenStream> {
-    let field = (bound.field.as_ref()).filter(|_| bound.binding.space == Space::Storage)?;
+    let is_named = !matches!(bound.binding.kind, Kind::Uniform | Kind::Sampler);
+    let field = bound.field.as_ref().filter(|_| is_named)?;
     let (member, visibility, ty) = (&field.member, field.visibility, &bound.ty);
     let name = name_of(member);
     let constant = match member {
         Member::Named(ident) => Ident::new(&name.to_uppercase(), ident.span()),
         Member::Unnamed(_) => format_ident!("FIELD_{name}"),
     };
+    let copy_src = bound
+        .binding
+        .flags
+        .has("copy_src")
+        .then(|| quote!(::bevy_compute::CopySrc));
     let doc = format!("Names the `{name}` field.");
     Some(quote! {
         #[doc = #doc]
-        #visibility const #constant: ::bevy_compute::Field<Self, #ty> =
+        #visibility const #constant: ::bevy_compute::Field<Self, #ty, #copy_src> =
             ::bevy_compute::Field::new(#position, |job| &job.#member);
     })
 }

@@ -3,7 +3,7 @@
 use syn::{Data, DeriveInput, Member, Type, Visibility, ext::IdentExt};
 
 use crate::{
-    attributes::{self, Binding, Flags},
+    attributes::{self, Binding},
     errors::Errors,
 };
 
@@ -14,7 +14,6 @@ pub struct Job<'a> {
 
 pub struct Bound<'a> {
     pub binding: Binding,
-    pub flags: Flags,
     pub ty: Type,
     /// `None` for `#[uniform(N, T)]`, which converts the whole struct.
     pub field: Option<Field<'a>>,
@@ -27,42 +26,52 @@ pub struct Field<'a> {
 
 impl<'a> Job<'a> {
     pub fn gather(input: &'a DeriveInput, errors: &mut Errors) -> Self {
-        let mut bound: Vec<_> = attributes::parse_struct(&input.attrs, errors)
-            .into_iter()
+        let converted = attributes::parse_struct(&input.attrs, errors).into_iter();
+        let mut bound: Vec<_> = converted
             .map(|(binding, ty)| Bound {
                 binding,
-                flags: Flags::default(),
                 ty,
                 field: None,
             })
             .collect();
 
         let Data::Struct(data) = &input.data else {
-            let message = "`AsComputeBindGroup` is for structs; make this a struct";
-            errors.at(&input.ident, message);
+            errors.at(
+                &input.ident,
+                "`AsComputeBindGroup` is for structs; make this a struct",
+            );
             return Self { input, bound };
         };
         for (field, member) in data.fields.iter().zip(data.fields.members()) {
-            if let Some((binding, flags)) = attributes::parse_field(&field.attrs, errors) {
-                bound.push(Bound {
-                    binding,
-                    flags,
-                    ty: field.ty.clone(),
-                    field: Some(Field {
-                        member,
-                        visibility: &field.vis,
+            bound.extend(
+                attributes::parse_field(&field.attrs, errors)
+                    .into_iter()
+                    .map(|binding| Bound {
+                        binding,
+                        ty: field.ty.clone(),
+                        field: Some(Field {
+                            member: member.clone(),
+                            visibility: &field.vis,
+                        }),
                     }),
-                });
-            }
+            );
         }
         Self { input, bound }
     }
 
-    pub fn position_of(&self, member: &Member) -> Option<usize> {
-        self.bound.iter().position(|bound| {
-            let field = bound.field.as_ref();
-            field.is_some_and(|field| name_of(&field.member) == name_of(member))
-        })
+    /// The position and binding of the field that a `flag` of `bound` names.
+    pub fn named_by(&self, bound: &Bound, flag: &str) -> Option<(usize, &Bound<'a>)> {
+        let name = name_of(bound.binding.flags.field(flag)?);
+        let is_named = |other: &Bound| {
+            other
+                .field
+                .as_ref()
+                .is_some_and(|field| name_of(&field.member) == name)
+        };
+        self.bound
+            .iter()
+            .enumerate()
+            .find(|(_, other)| is_named(other))
     }
 }
 

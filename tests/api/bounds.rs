@@ -48,7 +48,13 @@ shader!(
          for (var i = 0; i < 2; i++) {
              seen[i] = atomicAdd(&counters[i * index], 1u);
          }
-         seen[2] = cells[index].values[1] + cells[3].vector.y + atomicLoad(&counters[index]);
+         let whole = cells[index];
+         seen[2] = whole.values[0] + whole.vector.x + cells[index].values[1] + cells[3].vector.y + atomicLoad(&counters[index]);
+         // A loop that retries must end.
+         loop {
+             let old = atomicLoad(&counters[index]);
+             if atomicCompareExchangeWeak(&counters[index], old, old + 666u).exchanged { break; }
+         }
          seen[3] = fixed[index];
          seen[4] = atomicExchange(&counters[index], 666u);
      }"
@@ -69,7 +75,7 @@ fn wild_indices_read_zero_and_write_nothing() {
     let indices = [2, 3, -1, 4, i32::MAX, i32::MIN, 1000];
     let expected = indices.map(|index| Wild {
         counters: vec![51, 60],
-        seen: [50, 0, 0, 8, 0],
+        seen: [50, 0, 0, 0, 0],
         ..job(index)
     });
     assert_eq!(run_both_ways(indices.map(job).into()), expected);

@@ -3,7 +3,7 @@
 use bevy::{prelude::*, render::render_resource::ShaderType, shader::ShaderRef};
 use bevy_compute::prelude::*;
 
-use crate::support::{ADD, shader};
+use crate::support::{ADD, Rig, Seen::Done, shader};
 
 #[test]
 fn a_generic_job_is_one_type_for_each_parameter() {
@@ -153,3 +153,19 @@ mod bare {
 }
 
 const _: bevy_compute::Field<bare::Bare, Vec<u32>> = bare::Bare::OUTPUT;
+
+#[test]
+fn a_converted_uniform_follows_the_results() {
+    #[derive(Component, AsComputeBindGroup, Clone, Debug, PartialEq)]
+    #[uniform(0, u32)]
+    struct Doubling(#[storage(1, staging)] Vec<u32>);
+    impl From<&Doubling> for u32 {
+        fn from(job: &Doubling) -> Self {
+            job.0[0]
+        }
+    }
+    shader!(Doubling, ADD);
+    let mut rig = Rig::<Doubling>::ready();
+    rig.spawn((Doubling(vec![1]), ComputeMode::EveryFrame));
+    assert_eq!(rig.frames(4), [2, 4, 8].map(|x| Done(Doubling(vec![x]))));
+}

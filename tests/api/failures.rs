@@ -14,7 +14,7 @@ use crate::support::{
 fn an_oversize_field_fails_with_the_sizes_and_keeps_the_gpu_state() {
     let options = limits(|limits| limits.max_storage_buffer_binding_size = 4096);
     let mut rig = Rig::<Particles>::ready_with(options, |_| {});
-    let job = rig.spawn(particles(1, vec![0; 1023]));
+    let job = rig.spawn(particles(1, vec![0; 1024]));
     let neighbour = rig.spawn(particles(1, [0]));
     rig.frames(2);
 
@@ -22,8 +22,8 @@ fn an_oversize_field_fails_with_the_sizes_and_keeps_the_gpu_state() {
     rig.edit(neighbour).speed = 5;
     let error = ComputeError::TooLarge {
         field: "Particles::positions".into(),
-        bytes: 4096,
-        limit: 4092,
+        bytes: 4100,
+        limit: 4096,
     };
     assert_eq!(
         rig.frames(5),
@@ -39,14 +39,14 @@ fn an_oversize_field_fails_with_the_sizes_and_keeps_the_gpu_state() {
         rig.job(job),
         &Particles {
             first: 1,
-            ..particles(1, vec![0; 1024])
+            ..particles(1, vec![0; 1025])
         }
     );
 
     rig.world().entity_mut(job).insert(ComputeMode::Manual);
     assert_eq!(
         crate::reads::read_positions(&mut rig, job, None),
-        Ok(vec![1; 1023])
+        Ok(vec![1; 1024])
     );
     rig.edit(job).positions = vec![40];
     rig.request(job);

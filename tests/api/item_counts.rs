@@ -20,7 +20,7 @@ shader!(
     "@group(0) @binding(0) var<storage, read_write> items: array<u32>;
      @group(0) @binding(1) var<storage, read> side: array<vec3f>;
      @group(0) @binding(2) var<storage, read_write> invocations: atomic<u32>;
-     @compute @workgroup_size(8, 2, 2)
+     @compute @workgroup_size(8)
      fn main(@builtin(global_invocation_id) id: vec3u) {
          items[id.x] = arrayLength(&items) * 1000u + arrayLength(&side);
          atomicAdd(&invocations, 1u);
@@ -242,12 +242,19 @@ fn the_item_count_is_never_guessed() {
     struct NothingWritable(#[storage(0, read_only)] Vec<u32>, #[storage(1)] u32);
     #[derive(Component, AsComputeBindGroup)]
     struct NoArray(#[storage(0)] u32);
+    #[derive(Component, AsComputeBindGroup)]
+    struct RowInSquares(#[storage(0)] Vec<u32>);
+    shader!(RowInSquares, "@compute @workgroup_size(8, 8) fn main() {}");
     const EMPTY: &str = "@compute @workgroup_size(64) fn main() {}";
     shader!(TwoExtents, EMPTY);
     shader!(NothingWritable, EMPTY);
     shader!(NoArray, EMPTY);
 
     let message = |result: Result<(), ComputeError>| result.unwrap_err().to_string();
+    assert_mentions(
+        &message(check_shader::<RowInSquares>()),
+        &["2D or 3D count"],
+    );
     assert_mentions(
         &message(check_shader::<TwoExtents>()),
         &["add `dispatch`", "TwoExtents::a", "TwoExtents::b"],

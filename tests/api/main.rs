@@ -1,20 +1,29 @@
 //! Tests of the public API, on a real adapter. Each module is one behaviour.
 
+mod append;
 mod bounds;
 mod compile_errors;
+mod copies;
+mod custom;
 mod delivery;
+mod dependencies;
 mod derive;
 mod device_loss;
+mod dynamic;
 mod edits;
 mod failures;
 mod fusion;
+mod gpu_vec;
 mod harness;
 mod item_counts;
 mod layouts;
 mod memory;
 mod mismatches;
 mod modes;
+mod passes;
 mod reads;
+mod rendering;
 mod resources;
 mod shaders;
 mod support;
+mod textures;

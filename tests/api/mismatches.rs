@@ -88,7 +88,15 @@ mismatch!(
     { #[storage(0, staging)] ours: u32 },
     "@group(0) @binding(1) var<storage, read_write> theirs: u32;",
     "theirs = 1u;",
-    ["no field is bound to `theirs`, at `@binding(1)`", "`Job::ours` is read back"]
+    ["no field is bound to `theirs`, at `@binding(1)`"]
+);
+
+mismatch!(
+    a_result_that_no_shader_could_give,
+    { #[storage(0, staging)] absent: u32, #[storage(1, read_only, staging)] constant: u32 },
+    "@group(0) @binding(1) var<storage, read> theirs: u32;",
+    "let x = theirs;",
+    ["`Job::absent` is read back", "`Job::constant` is read back"]
 );
 
 mismatch!(
@@ -104,5 +112,5 @@ mismatch!(
     { #[uniform(0)] ours: u32 },
     "@group(0) @binding(0) var theirs: texture_2d<f32>;",
     "let x = textureDimensions(theirs);",
-    ["`Job::ours`", "`theirs`", "not a buffer"]
+    ["`Job::ours`", "`theirs`", "a sampled texture"]
 );

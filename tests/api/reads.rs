@@ -59,7 +59,7 @@ fn a_read_past_the_end_is_an_error_with_the_sizes() {
     let error = read_positions(&mut rig, job, Some(8..12)).unwrap_err();
     assert_eq!(
         error.to_string(),
-        "cannot read 8..12 of `Particles::positions`, which has 10 elements on the GPU"
+        "8..12 is out of range for `Particles::positions`, which has 10 elements"
     );
     assert_eq!(read_positions(&mut rig, job, Some(8..10)), Ok(vec![9, 10]));
 }
@@ -92,5 +92,45 @@ fn reads_take_their_turn_among_requests() {
     assert_eq!(
         rig.world().resource::<Reads>().0,
         [vec![1, 11], vec![1], vec![2, 12], vec![2]]
+    );
+}
+
+#[test]
+fn reads_do_not_use_up_a_when_ready_job_s_runs() {
+    let mut rig = Rig::<Particles>::ready_with(default(), |app| {
+        app.add_systems(
+            Update,
+            |job: Single<Entity, With<Particles>>, mut gpu: Gpu| {
+                (0..8).for_each(|_| gpu.read(*job, Particles::FIRST).unwrap());
+            },
+        );
+    });
+    let job = rig.spawn((
+        particles(1, [0]),
+        ComputeMode::EveryFrame,
+        ComputeDelivery::WhenReady,
+    ));
+    rig.update_until(|world| (world.get::<Particles>(job)?.first >= 10).then_some(()))
+        .unwrap();
+}
+
+#[test]
+fn a_request_made_as_a_job_is_removed_does_not_hinder_the_next() {
+    let mut rig = Rig::<Particles>::ready();
+    rig.world().add_observer(
+        |removed: On<Remove, Particles>, job: Single<&Particles>, mut gpu: Gpu| {
+            gpu.request(removed.entity, *job).unwrap();
+        },
+    );
+    let job = rig.spawn(particles(1, [0]));
+    rig.world().entity_mut(job).remove::<Particles>();
+    assert_eq!(rig.frames(3), []);
+    rig.world().entity_mut(job).insert(particles(5, [0]));
+    assert_eq!(
+        rig.frames(3),
+        [Done(Particles {
+            first: 5,
+            ..particles(5, [0])
+        })]
     );
 }

@@ -261,3 +261,109 @@ pub fn assert_mentions(message: &str, parts: &[&str]) {
         assert!(message.contains(part), "`{part}` is not in: {message}");
     }
 }
+
+/// Every failure so far, of any job type.
+#[derive(Resource, Default)]
+pub struct Failures(pub Vec<(Entity, ComputeError)>);
+
+/// A test app for jobs that are not `Clone`, or of several types.
+#[derive(Deref, DerefMut)]
+pub struct Bench(pub ComputeTest);
+
+impl Bench {
+    pub fn new() -> Self {
+        Self::with(default(), |_| {})
+    }
+
+    pub fn with(options: TestOptions, setup: impl FnOnce(&mut App)) -> Self {
+        let test = ComputeTest::with(options, |app| {
+            let record = |run: On<ComputeFailed>, mut all: ResMut<Failures>| {
+                all.0.push((run.entity, run.error.clone()))
+            };
+            setup(app.init_resource::<Failures>().add_observer(record));
+        });
+        Self(test.unwrap())
+    }
+
+    pub fn world(&mut self) -> &mut World {
+        self.app.world_mut()
+    }
+
+    /// Registers the type, and waits for its own shader, before it spawns the job.
+    pub fn spawn<C: Compute>(&mut self, job: C, beside: impl Bundle) -> Entity {
+        self.prepare::<C>().unwrap();
+        self.world().spawn((job, beside)).id()
+    }
+
+    pub fn get<C: Component>(&self, entity: Entity) -> &C {
+        self.app.world().get(entity).unwrap()
+    }
+
+    pub fn edit<C: Compute>(&mut self, entity: Entity) -> Mut<'_, C> {
+        self.world().get_mut(entity).unwrap()
+    }
+
+    pub fn stats(&self) -> ComputeStats {
+        *self.app.world().resource()
+    }
+
+    /// Runs `count` frames, and takes the failures so far.
+    pub fn failures_after(&mut self, count: usize) -> Vec<(Entity, ComputeError)> {
+        (0..count).for_each(|_| self.app.update());
+        assert_eq!(self.app.should_exit(), None, "the renderer met an error");
+        std::mem::take(&mut self.world().resource_mut::<Failures>().0)
+    }
+
+    #[track_caller]
+    pub fn frames(&mut self, count: usize) {
+        assert_eq!(self.failures_after(count), []);
+    }
+
+    /// Runs frames until the job on `entity` passes `test`.
+    #[track_caller]
+    pub fn until<C: Component>(&mut self, entity: Entity, test: impl Fn(&C) -> bool) {
+        let over = |world: &mut World| {
+            test(world.get(entity).unwrap()) || !world.resource::<Failures>().0.is_empty()
+        };
+        self.update_until(|world| over(world).then_some(()))
+            .unwrap();
+        self.frames(0);
+    }
+
+    /// The error of a job that fails.
+    pub fn error_of<C: Compute>(&mut self, job: C) -> String {
+        let error = self
+            .run(job)
+            .err()
+            .expect("the job should fail")
+            .to_string();
+        self.failures_after(0);
+        error
+    }
+
+    /// Asks for a read, and returns what `take` finds in its event.
+    pub fn read<C: Compute, T: Send + Sync + 'static>(
+        &mut self,
+        ask: impl Fn(&mut Gpu) -> Result<(), ComputeError> + Send + Sync + 'static,
+        take: impl Fn(&ComputeRead<C>) -> Option<T> + Send + Sync + 'static,
+    ) -> Result<T, ComputeError> {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let observer = self
+            .world()
+            .add_observer(move |read: On<ComputeRead<C>>| {
+                sender.send(take(&read).unwrap()).unwrap()
+            })
+            .id();
+        self.world()
+            .run_system_once(move |mut gpu: Gpu| ask(&mut gpu))
+            .unwrap()?;
+        let answer = self.update_until(|world| {
+            let failure = world.resource_mut::<Failures>().0.pop();
+            failure
+                .map(|(_, error)| Err(error))
+                .or(receiver.try_recv().ok().map(Ok))
+        });
+        self.world().despawn(observer);
+        answer?
+    }
+}

@@ -2,7 +2,7 @@ use bevy_compute::prelude::*;
 
 #[derive(AsComputeBindGroup)]
 struct Job {
-    #[storage(0, read_only, staging, clear)]
+    #[storage(0, read_only, clear)]
     a: u32,
 }
 

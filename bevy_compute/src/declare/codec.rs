@@ -1,7 +1,11 @@
 //! Turns fields into GPU bytes and back. A codec is made once for each field type and holds plain
 //! function pointers, which keeps the rest of the runtime free of generics.
 
-use std::{any::Any, ops::Range};
+use std::{
+    any::{Any, TypeId},
+    ops::Range,
+    sync::Arc,
+};
 
 use bevy::render::render_resource::{
     ShaderSize, ShaderType,
@@ -11,9 +15,17 @@ use bevy::render::render_resource::{
         private::{ArrayMetadata, RuntimeSizedArray, StructMetadata},
     },
 };
+use bevy::{
+    asset::{AssetId, Handle},
+    image::Image,
+};
 use bytemuck::Pod;
 
-use super::shape::{Shape, ShapeKind, align_of, scalar_of};
+use super::{
+    append_vec::AppendVec,
+    gpu_vec::{GpuVec, SharedVec},
+    shape::{Shape, ShapeKind, align_of, scalar_of},
+};
 use crate::parallel::{self, GRAIN};
 
 /// A type of fixed size that a shader can hold: a number, vector, matrix, array, or a struct that
@@ -39,9 +51,47 @@ impl<T: ShaderType + WriteInto + ReadFrom + CreateFrom + Send + Sync + 'static> 
 
 pub(crate) type BoxedValue = Box<dyn Any + Send + Sync>;
 
+/// Where a field's data is on the GPU.
+#[derive(Clone, Copy)]
+pub(crate) enum Backing {
+    /// In its type's arenas, uploaded whole when it is edited.
+    Plain,
+    /// As `Plain`, but worked out from the whole struct.
+    Converted,
+    /// In a `GpuVec`'s own buffer.
+    Shared(fn(&dyn Any) -> Option<&Arc<SharedVec>>),
+    /// In pooled memory, for one run.
+    Append,
+    Image(fn(&dyn Any) -> Option<AssetId<Image>>),
+}
+
+/// A field type that names an image.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an image",
+    note = "use `Handle<Image>` or `Option<Handle<Image>>`"
+)]
+pub trait ImageField: 'static {
+    /// The image. `None` stands for Bevy's default one, a white pixel.
+    fn image_id(&self) -> Option<AssetId<Image>>;
+}
+
+impl ImageField for Handle<Image> {
+    fn image_id(&self) -> Option<AssetId<Image>> {
+        Some(self.id())
+    }
+}
+
+impl ImageField for Option<Handle<Image>> {
+    fn image_id(&self) -> Option<AssetId<Image>> {
+        self.as_ref().map(Handle::id)
+    }
+}
+
 #[doc(hidden)]
+#[derive(Clone)]
 pub struct Codec {
     pub(crate) shape: Shape,
+    pub(crate) backing: Backing,
     /// Whether `encode` takes any range of elements. Otherwise it writes them all.
     pub(crate) sliceable: bool,
     pub(crate) len: fn(&dyn Any) -> usize,
@@ -58,6 +108,7 @@ impl Codec {
     fn whole<T: Encodable>(shape: Shape, len: fn(&dyn Any) -> usize) -> Self {
         Self {
             shape,
+            backing: Backing::Plain,
             sliceable: false,
             len,
             raw: None,
@@ -85,12 +136,46 @@ impl Codec {
         for<'a> &'a C: Into<T>,
     {
         Self {
+            backing: Backing::Converted,
             encode: |job, _, out| {
                 if let Some(job) = job.downcast_ref::<C>() {
                     write::<T>(&job.into(), out);
                 }
             },
             ..Self::uniform::<T>()
+        }
+    }
+
+    pub fn image<T: ImageField>() -> Self {
+        Self {
+            backing: Backing::Image(|value| value.downcast_ref::<T>()?.image_id()),
+            ..Self::uniform::<u32>()
+        }
+    }
+
+    pub(crate) fn gpu_vec<T: ShaderValue>() -> Self {
+        Self {
+            backing: Backing::Shared(|value| Some(&value.downcast_ref::<GpuVec<T>>()?.shared)),
+            len: |value| value.downcast_ref().map_or(0, GpuVec::<T>::len),
+            decode: |value, len, bytes| {
+                if let Some(vec) = value.downcast_mut::<GpuVec<T>>() {
+                    decode_vec::<T>(vec.mirror.get_or_insert_default(), len, bytes);
+                }
+            },
+            ..Self::vec::<T>()
+        }
+    }
+
+    pub(super) fn append_vec<T: ShaderValue>() -> Self {
+        Self {
+            backing: Backing::Append,
+            len: |value| value.downcast_ref().map_or(0, AppendVec::<T>::capacity),
+            decode: |value, len, bytes| {
+                if let Some(vec) = value.downcast_mut::<AppendVec<T>>() {
+                    decode_vec::<T>(&mut vec.items, len, bytes);
+                }
+            },
+            ..Self::vec::<T>()
         }
     }
 
@@ -150,6 +235,16 @@ impl Codec {
                 ..Shape::of_value::<T>()
             },
             ..Self::collection::<Vec<T>>()
+        }
+    }
+
+    /// For code that cannot tell whether `T` is `Pod`. The commonest types still go in bulk.
+    pub(crate) fn any_vec<T: ShaderValue>() -> Self {
+        match TypeId::of::<T>() {
+            id if id == TypeId::of::<u32>() => Self::pod_vec::<u32>(),
+            id if id == TypeId::of::<i32>() => Self::pod_vec::<i32>(),
+            id if id == TypeId::of::<f32>() => Self::pod_vec::<f32>(),
+            _ => Self::vec::<T>(),
         }
     }
 
@@ -234,10 +329,16 @@ fn overwrite<T: Send>(
 // functions below have it check the buffer against a `u32` instead, and pass exact bytes.
 
 /// Returns the length of the array that `value` ends in, if it is a struct that does.
-fn write<T: WriteInto + ?Sized>(value: &T, out: impl BufferMut) -> Option<u32> {
+pub(super) fn write<T: WriteInto + ?Sized>(value: &T, out: impl BufferMut) -> Option<u32> {
     let mut writer = Writer::new(&0_u32, out, 0).ok()?;
     value.write_into(&mut writer);
     writer.ctx.rts_array_length
+}
+
+/// The value whose bytes are all zero.
+pub(super) fn zeroed<T: ShaderValue>() -> Option<T> {
+    let zeros = vec![0; T::SHADER_SIZE.get() as usize];
+    reader(1, &zeros).map(|mut reader| T::create_from(&mut reader))
 }
 
 fn reader(len: usize, bytes: &[u8]) -> Option<Reader<&[u8]>> {

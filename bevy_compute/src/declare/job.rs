@@ -1,20 +1,21 @@
 //! The two traits of a job, and the description that the derive writes.
 
-use std::any::Any;
+use std::{any::Any, borrow::Cow};
 
 use bevy::{
     ecs::component::{Component, Mutable},
     shader::{ShaderDefVal, ShaderRef},
 };
 
-use super::codec::Codec;
+use super::{codec::Codec, passes::Passes};
 
 /// A struct whose fields are a compute shader's bindings. Derive it.
 ///
 /// | attribute | binds the field as |
 /// | --- | --- |
 /// | `#[uniform(N)]` | `var<uniform>`. Fields with the same `N` merge into one struct |
-/// | `#[storage(N)]` | `var<storage, read_write>`: a `Vec`, or any other `ShaderType` |
+/// | `#[storage(N)]` | `var<storage, read_write>`: a `Vec`, a [`GpuVec`](crate::GpuVec), or any other `ShaderType` |
+/// | `#[texture(N)]`, `#[storage_texture(N)]`, `#[sampler(N)]` | that part of a `Handle<Image>`. Format, dimension and access come from the shader |
 /// | `#[uniform(N, T)]`, on the struct | `var<uniform>` of `T::from(&self)` |
 ///
 /// `N` is the `@binding` in `@group(0)`. Fields with no attribute are left alone. Storage fields
@@ -27,14 +28,15 @@ use super::codec::Codec;
 /// | `copy_src` | it may be the source of a GPU copy |
 /// | `clear` | zeroed on the GPU before each run, for counters and sums |
 /// | `len = field` | an output as long as that array; never uploaded, and not sized by you |
-/// | `dispatch` | run one invocation for each element of this field |
+/// | `dispatch` | run one invocation for each element or texel of this field |
+/// | `append = field` | an [`AppendVec`](crate::AppendVec) that the shader fills under that counter |
 ///
-/// Each storage field also gets a [`Field`] constant: `OUTPUT` for `output`, `FIELD_0` for `0`.
+/// Each storage field and image also gets a [`Field`](crate::Field) constant: `OUTPUT` for `output`, `FIELD_0` for `0`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not say which of its fields the shader sees",
     note = "add `#[derive(AsComputeBindGroup)]` to `{Self}`"
 )]
-pub trait AsComputeBindGroup: Send + Sync + 'static {
+pub trait AsComputeBindGroup: Any + Send + Sync {
     #[doc(hidden)]
     fn describe() -> Vec<FieldInfo>
     where
@@ -46,6 +48,27 @@ pub trait AsComputeBindGroup: Send + Sync + 'static {
 
     #[doc(hidden)]
     fn field_mut(&mut self, position: usize) -> &mut dyn Any;
+
+    /// Whether values of the type differ in their fields.
+    #[doc(hidden)]
+    fn has_signatures() -> bool
+    where
+        Self: Sized,
+    {
+        false
+    }
+
+    /// If they do, a number that equal descriptions share.
+    #[doc(hidden)]
+    fn signature(&self) -> Option<u64> {
+        None
+    }
+
+    /// The description of a value that has a signature.
+    #[doc(hidden)]
+    fn describe_own(&self) -> Vec<FieldInfo> {
+        Vec::new()
+    }
 }
 
 /// A component or resource that runs a compute shader on its own fields.
@@ -68,51 +91,50 @@ pub trait Compute: AsComputeBindGroup + Component<Mutability = Mutable> {
     fn shader_defs() -> Vec<ShaderDefVal> {
         Vec::new()
     }
-}
 
-/// Names a storage field of the job `C`. The derive makes one constant for each.
-pub struct Field<C, T> {
-    pub(crate) position: usize,
-    pub(crate) get: fn(&C) -> &T,
-}
-
-impl<C, T> Field<C, T> {
-    #[doc(hidden)]
-    pub const fn new(position: usize, get: fn(&C) -> &T) -> Self {
-        Self { position, get }
+    /// What one run of this job does. It is asked before each run, so it can depend on any field.
+    /// By default a run is one dispatch of the entry point.
+    fn passes(&self, passes: &mut Passes) {
+        passes.run_main();
     }
 }
-
-impl<C, T> Clone for Field<C, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<C, T> Copy for Field<C, T> {}
 
 #[doc(hidden)]
 pub struct FieldInfo {
-    pub name: &'static str,
-    pub binding: u32,
+    pub name: Cow<'static, str>,
+    /// `None` binds the shader's variable of the same name, whatever its address space.
+    pub binding: Option<u32>,
     pub codec: Codec,
     pub flags: Flags,
 }
 
 #[doc(hidden)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, Hash)]
 pub struct Flags {
-    pub uniform: bool,
+    pub kind: Kind,
     pub read_only: bool,
     pub staging: bool,
     pub clear: bool,
     pub dispatch: bool,
     /// The position of the field named by `len`.
     pub len_of: Option<usize>,
+    /// The position of the field named by `append`.
+    pub counter: Option<usize>,
+}
+
+#[doc(hidden)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Uniform,
+    #[default]
+    Storage,
+    Texture,
+    StorageTexture,
+    Sampler,
 }
 
 impl Flags {
     pub(crate) fn writable(self) -> bool {
-        !self.uniform && !self.read_only
+        matches!(self.kind, Kind::Storage | Kind::StorageTexture) && !self.read_only
     }
 }

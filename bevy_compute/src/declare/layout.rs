@@ -1,17 +1,20 @@
 //! A job type as a list of bindings, and the bytes of each.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use bevy::utils::prelude::ShortName;
 use twox_hash::XxHash3_128;
 
 use super::{
     binding_set::BindingSet,
-    codec::Codec,
+    codec::{Backing, Codec},
     job::{AsComputeBindGroup, FieldInfo, Flags},
     shape::Shape,
 };
-use crate::parallel::{self, GRAIN};
+use crate::{
+    ComputeError,
+    parallel::{self, GRAIN},
+};
 
 /// A job of any type.
 pub(crate) type JobData = dyn AsComputeBindGroup;
@@ -19,29 +22,39 @@ pub(crate) type JobData = dyn AsComputeBindGroup;
 pub(crate) struct JobLayout {
     pub name: String,
     pub bindings: Vec<Binding>,
-    pub all: BindingSet,
+    /// Those in the type's arenas.
+    pub plain: BindingSet,
+    /// `GpuVec`s and images, which other jobs can bind too.
+    pub shared: BindingSet,
+    pub converted: BindingSet,
+    pub appended: BindingSet,
     pub writable: BindingSet,
     pub staging: BindingSet,
     pub cleared: BindingSet,
     /// The fields with `len`.
     pub outputs: BindingSet,
+    /// Whether its bindings go by name, and take their address space and access from the shader.
+    pub by_name: bool,
 }
 
 pub(crate) struct Binding {
-    /// The `@binding` number.
-    pub index: u32,
+    /// The `@binding` number, unless it goes by name.
+    pub index: Option<u32>,
     /// Such as `Scale::input`, for errors.
     pub name: String,
     pub flags: Flags,
     pub shape: Shape,
+    pub backing: Backing,
     /// The binding that decides this one's length: itself, or the end of its `len` chain.
     pub extent: usize,
+    /// The binding that counts what is appended to this one.
+    pub counter: Option<usize>,
     /// More than one only for merged uniforms.
     pub members: Vec<Member>,
 }
 
 pub(crate) struct Member {
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     /// Its place in the derive's description.
     pub position: usize,
     pub offset: usize,
@@ -53,11 +66,7 @@ pub(crate) fn job_name<C>() -> String {
 }
 
 impl JobLayout {
-    pub fn of<C: AsComputeBindGroup>() -> Self {
-        Self::new(job_name::<C>(), C::describe())
-    }
-
-    fn new(name: String, fields: Vec<FieldInfo>) -> Self {
+    pub fn new(name: String, fields: Vec<FieldInfo>) -> Self {
         let mut bindings: Vec<Binding> = Vec::new();
         for (position, field) in fields.into_iter().enumerate() {
             let member = Member {
@@ -66,50 +75,79 @@ impl JobLayout {
                 offset: 0,
                 codec: field.codec,
             };
-            match bindings.iter_mut().find(|b| b.index == field.binding) {
+            match bindings
+                .iter_mut()
+                .find(|b| b.index.is_some() && b.index == field.binding)
+            {
                 Some(binding) => binding.merge(member),
                 None => bindings.push(Binding {
                     index: field.binding,
-                    name: format!("{name}::{}", field.name),
+                    name: format!("{name}::{}", member.name),
                     flags: field.flags,
                     shape: member.codec.shape,
+                    backing: member.codec.backing,
                     extent: bindings.len(),
+                    counter: None,
                     members: vec![member],
                 }),
             }
         }
 
-        let having = |flag: fn(Flags) -> bool| {
+        for index in 0..bindings.len() {
+            let source = |&b: &usize| binding_of(&bindings, bindings[b].flags.len_of?);
+            bindings[index].extent = std::iter::successors(Some(index), source)
+                .last()
+                .unwrap_or(index);
+            bindings[index].counter = bindings[index]
+                .flags
+                .counter
+                .and_then(|at| binding_of(&bindings, at));
+            if let Some(counter) = bindings[index].counter {
+                bindings[index].flags.staging = true;
+                (
+                    bindings[counter].flags.staging,
+                    bindings[counter].flags.clear,
+                ) = (true, true);
+            }
+        }
+
+        let having = |test: fn(&Binding) -> bool| {
             (0..bindings.len())
-                .filter(|&b| flag(bindings[b].flags))
+                .filter(|&b| test(&bindings[b]))
                 .collect()
         };
-        let mut layout = Self {
+        Self {
             name,
-            all: having(|_| true),
-            writable: having(Flags::writable),
-            staging: having(|flags| flags.staging),
-            cleared: having(|flags| flags.clear),
-            outputs: having(|flags| flags.len_of.is_some()),
+            plain: having(|b| matches!(b.backing, Backing::Plain | Backing::Converted)),
+            shared: having(|b| matches!(b.backing, Backing::Shared(_) | Backing::Image(_))),
+            converted: having(|b| matches!(b.backing, Backing::Converted)),
+            appended: having(|b| b.counter.is_some()),
+            writable: having(|b| b.flags.writable()),
+            staging: having(|b| b.flags.staging),
+            cleared: having(|b| b.flags.clear),
+            outputs: having(|b| b.flags.len_of.is_some()),
+            by_name: bindings.iter().any(|b| b.index.is_none()),
             bindings,
-        };
-        for output in layout.outputs.iter() {
-            let source = |&b: &usize| layout.binding_of(layout.bindings[b].flags.len_of?);
-            let root = std::iter::successors(Some(output), source).last();
-            layout.bindings[output].extent = root.unwrap_or(output);
         }
-        layout
     }
 
     /// The binding that holds the field at `position` in the derive's description.
     pub fn binding_of(&self, position: usize) -> Option<usize> {
-        (self.bindings.iter()).position(|b| b.members.iter().any(|m| m.position == position))
+        binding_of(&self.bindings, position)
     }
 
-    /// Whether a run leaves anything for the next that Rust has no copy of.
-    pub fn keeps_gpu_only_state(&self) -> bool {
-        !(self.writable - self.staging - self.cleared).is_empty()
+    pub fn invalid_passes(&self, problem: String) -> ComputeError {
+        ComputeError::InvalidPasses {
+            job: self.name.clone(),
+            problem,
+        }
     }
+}
+
+fn binding_of(bindings: &[Binding], position: usize) -> Option<usize> {
+    bindings
+        .iter()
+        .position(|b| b.members.iter().any(|m| m.position == position))
 }
 
 impl Binding {
@@ -125,6 +163,10 @@ impl Binding {
         );
         self.name = format!("{}, {}", self.name, member.name);
         self.members.push(member);
+    }
+
+    pub fn is_image(&self) -> bool {
+        matches!(self.backing, Backing::Image(_))
     }
 
     /// The only member of a storage binding.
@@ -185,14 +227,25 @@ impl Binding {
         if bytes <= GRAIN {
             return XxHash3_128::oneshot(self.bytes(job, 0..len, scratch));
         }
-        let mut pieces: Vec<_> = self.pieces(len).map(|piece| (piece, 0)).collect();
-        parallel::for_each_part(&mut pieces, bytes, |pieces| {
-            let mut scratch = Vec::new();
-            for (piece, hash) in pieces {
-                *hash = XxHash3_128::oneshot(self.bytes(job, piece.clone(), &mut scratch));
-            }
-        });
-        let hashes: Vec<u128> = pieces.into_iter().map(|(_, hash)| hash).collect();
-        XxHash3_128::oneshot(bytemuck::cast_slice(&hashes))
+        hash_pieces(self.pieces(len), bytes, |piece, scratch| {
+            XxHash3_128::oneshot(self.bytes(job, piece, scratch))
+        })
     }
+}
+
+/// Hashes the pieces on several threads, and then their hashes.
+pub(crate) fn hash_pieces<P: Clone + Send>(
+    pieces: impl Iterator<Item = P>,
+    bytes: usize,
+    hash: impl Fn(P, &mut Vec<u8>) -> u128 + Sync,
+) -> u128 {
+    let mut pieces: Vec<_> = pieces.map(|piece| (piece, 0)).collect();
+    parallel::for_each_part(&mut pieces, bytes, |pieces| {
+        let mut scratch = Vec::new();
+        pieces
+            .iter_mut()
+            .for_each(|(piece, out)| *out = hash(piece.clone(), &mut scratch));
+    });
+    let hashes: Vec<u128> = pieces.into_iter().map(|(_, hash)| hash).collect();
+    XxHash3_128::oneshot(bytemuck::cast_slice(&hashes))
 }

@@ -16,7 +16,11 @@ use bevy::render::render_resource::{
 };
 use bytemuck::Pod;
 
-use super::codec::{Codec, Encodable, ShaderValue};
+use super::{
+    append_vec::AppendVec,
+    codec::{Codec, Encodable, ShaderValue},
+    gpu_vec::GpuVec,
+};
 
 pub struct Pick<T>(PhantomData<T>);
 
@@ -39,6 +43,7 @@ macro_rules! choice {
 }
 
 choice!(PickPodVec, [T: ShaderValue + Pod], &&&&&Pick<Vec<T>>, Codec::pod_vec::<T>());
+choice!(PickGpuVec, [T: ShaderValue], &&&&Pick<GpuVec<T>>, Codec::gpu_vec::<T>());
 choice!(PickVec, [T: ShaderValue], &&&&Pick<Vec<T>>, Codec::vec::<T>());
 choice!(
     PickFixedArray,
@@ -75,7 +80,7 @@ impl<T> PickValue<T> for Pick<T> {}
     message = "`{Self}` cannot be a storage field",
     label = "not a shader type",
     note = "use `u32`, `i32`, `f32`, a vector, a matrix, an array, a struct that derives \
-            `ShaderType`, or a `Vec` of these"
+            `ShaderType`, or a `Vec` or `GpuVec` of these; an `AppendVec` needs `append = counter`"
 )]
 pub trait StorageValue {
     fn codec() -> Codec;
@@ -88,7 +93,7 @@ impl<T: ShaderValue> StorageValue for T {
     }
 }
 
-/// `Kind` only keeps the two impls apart.
+/// `Kind` only keeps the impls apart.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an array",
     label = "this needs a field with elements to count",
@@ -101,6 +106,9 @@ impl<T: CalculateSizeFor> ArrayField<()> for T {}
 
 #[diagnostic::do_not_recommend]
 impl<T, const N: usize> ArrayField<[(); N]> for [T; N] {}
+
+#[diagnostic::do_not_recommend]
+impl<T> ArrayField<u8> for GpuVec<T> {}
 
 pub fn is_array<T: ArrayField<Kind>, Kind>(_: PhantomData<T>) {}
 
@@ -115,3 +123,28 @@ pub trait VecField {}
 impl<T> VecField for Vec<T> {}
 
 pub fn is_vec<T: VecField>(_: PhantomData<T>) {}
+
+#[diagnostic::on_unimplemented(
+    message = "a shader cannot append to a `{Self}`",
+    note = "make the field an `AppendVec`, or remove `append`"
+)]
+pub trait AppendField {
+    fn codec() -> Codec;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: ShaderValue> AppendField for AppendVec<T> {
+    fn codec() -> Codec {
+        Codec::append_vec::<T>()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "a `{Self}` cannot count what is appended",
+    note = "`append = field` names a `u32`"
+)]
+pub trait CounterField {}
+
+impl CounterField for u32 {}
+
+pub fn is_counter<T: CounterField>(_: PhantomData<T>) {}

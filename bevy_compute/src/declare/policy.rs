@@ -44,6 +44,31 @@ impl ComputeDelivery {
     pub const MAX_IN_FLIGHT: u32 = 4;
 }
 
+/// Where on wgpu's one queue the jobs on this entity run.
+///
+/// Without it a job runs [`AfterCameras`](Self::AfterCameras) if it binds an image that a camera
+/// draws to, and [`AheadOfFrame`](Self::AheadOfFrame) otherwise. Either way, a run moves later if
+/// something that it depends on is there.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[reflect(Component, Clone, Debug, Default, PartialEq)]
+pub enum ComputePlacement {
+    /// After the last frame's rendering, and before anything of this frame's.
+    #[default]
+    AheadOfFrame,
+    /// In the render graph, after the frame's assets are prepared and before its cameras draw.
+    /// Results take one frame more.
+    BeforeCameras,
+    /// In the render graph, after the cameras draw. Results take one frame more.
+    AfterCameras,
+}
+
+/// Orders the automatic runs of one frame: lower goes first, and absent is 0.
+///
+/// Among equals, writers of shared data go before its readers, and the rest go by insertion.
+#[derive(Component, Reflect, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[reflect(Component, Clone, Debug, Default, PartialEq)]
+pub struct ComputeOrder(pub i32);
+
 /// Settings shared by all job types.
 #[derive(Resource, Reflect, Clone, Debug, PartialEq, Eq)]
 #[reflect(Resource, Clone, Debug, Default, PartialEq)]
@@ -55,6 +80,9 @@ pub struct ComputeSettings {
     /// `#import` or a bare handle, before its jobs fail. They recover if it arrives later.
     /// Five seconds by default.
     pub shader_timeout: Duration,
+    /// How many bytes of [`AppendVec`](crate::AppendVec) capacity can be on the GPU at once. Runs
+    /// past it wait for a later frame, though one always goes. 256 MiB by default.
+    pub append_budget: u64,
 }
 
 impl Default for ComputeSettings {
@@ -62,6 +90,7 @@ impl Default for ComputeSettings {
         Self {
             fusion: true,
             shader_timeout: Duration::from_secs(5),
+            append_budget: 256 << 20,
         }
     }
 }

@@ -56,10 +56,6 @@ impl Shape {
         }
     }
 
-    pub fn is_sized(&self) -> bool {
-        matches!(self.kind, ShapeKind::Sized { .. })
-    }
-
     /// Whether it has an extent to dispatch over.
     pub fn is_array(&self) -> bool {
         !matches!(self.kind, ShapeKind::Sized { items: None, .. })
@@ -77,11 +73,6 @@ impl Shape {
 
     pub fn bytes(&self, len: usize) -> usize {
         len.saturating_mul(self.stride).saturating_add(self.header)
-    }
-
-    /// The size of the zero element that reads past the end are sent to.
-    pub fn zero_bytes(&self) -> usize {
-        if self.is_sized() { 0 } else { self.stride }
     }
 
     pub fn len_in(&self, bytes: usize) -> usize {

@@ -1,58 +1,65 @@
 //! What each command comes to.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use smallvec::SmallVec;
 
-use super::download::Location;
+use super::{download::Location, image_download::ImageDownload};
 use crate::{
     ComputeError,
-    commands::{Action, Command, JobId, Ticket},
+    commands::{JobId, Ticket},
+    declare::binding_set::BindingSet,
 };
 
 pub(crate) struct Answer {
     pub ticket: Ticket,
     pub job: JobId,
+    /// Whether it counts toward its job's cap on runs in flight.
+    pub is_run: bool,
     pub outcome: Outcome,
 }
 
 pub(crate) enum Outcome {
-    Ran {
-        number: u64,
-        /// One for each `staging` binding.
-        results: SmallVec<[Location; 2]>,
-    },
+    Ran(Results),
     Read {
         binding: usize,
         elements: Range<usize>,
         location: Location,
     },
-    Failed(Box<ComputeError>),
+    ReadImage(Box<ImageDownload>),
+    Failed(Arc<ComputeError>),
+}
+
+pub(crate) struct Results {
+    /// The run's.
+    pub number: u64,
+    /// The buffers that were read back, each of which has a location.
+    pub staged: BindingSet,
+    pub locations: SmallVec<[Location; 2]>,
+    pub images: Box<[ImageDownload]>,
+}
+
+impl Results {
+    pub(super) fn location_of(&mut self, binding: usize) -> Option<&mut Location> {
+        self.locations
+            .get_mut(self.staged.iter().position(|staged| staged == binding)?)
+    }
 }
 
 impl Answer {
-    pub fn new(command: &Command, outcome: Outcome) -> Self {
-        Self {
-            ticket: command.ticket,
-            job: command.job,
-            outcome,
-        }
-    }
-
-    /// A command that was already refused keeps its own error.
-    pub fn failure(command: &Command, error: &ComputeError) -> Self {
-        let error = match &command.action {
-            Action::Refuse(own) => own,
-            Action::Run(_) | Action::Read(_) => error,
+    pub(super) fn each_location(&mut self, mut visit: impl FnMut(&mut Location)) {
+        let images = match &mut self.outcome {
+            Outcome::Ran(results) => {
+                results.locations.iter_mut().for_each(&mut visit);
+                &mut results.images[..]
+            }
+            Outcome::ReadImage(image) => std::slice::from_mut(&mut **image),
+            Outcome::Read { location, .. } => return visit(location),
+            Outcome::Failed(_) => return,
         };
-        Self::new(command, Outcome::Failed(Box::new(error.clone())))
-    }
-
-    pub(super) fn locations_mut(&mut self) -> &mut [Location] {
-        match &mut self.outcome {
-            Outcome::Ran { results, .. } => results,
-            Outcome::Read { location, .. } => std::slice::from_mut(location),
-            Outcome::Failed(_) => &mut [],
-        }
+        images
+            .iter_mut()
+            .flat_map(|image| &mut image.parts)
+            .for_each(|part| visit(&mut part.location));
     }
 }

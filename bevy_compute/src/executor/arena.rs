@@ -1,15 +1,14 @@
 //! GPU memory for one binding of all the jobs of a type.
 //!
 //! Small blocks share pages, so that their jobs can share a dispatch. A page that fills up is
-//! repacked into a larger buffer and one that empties into a smaller. In a page of runtime-sized
-//! arrays the last element belongs to no block and stays zero, for reads past the end.
+//! repacked into a larger buffer and one that empties into a smaller.
 
 use offset_allocator::{Allocation, Allocator};
 use wgpu::BufferUsages;
 
 use super::{
     IDLE_FRAMES,
-    copies::{Copies, Place},
+    copies::{Copies, Slice},
     device::{Device, GpuBuffer},
 };
 use crate::{
@@ -27,10 +26,10 @@ const MAX_SHARE: u64 = 32;
 
 /// One job's elements.
 #[derive(Clone, Copy)]
-pub(super) struct Block {
-    pub page: u32,
-    pub start: u32,
-    pub len: u32,
+struct Block {
+    page: u32,
+    start: u32,
+    len: u32,
     allocation: Option<Allocation>,
 }
 
@@ -67,7 +66,7 @@ impl Demand {
 
 pub(super) struct Arena {
     label: String,
-    pub shape: Shape,
+    shape: Shape,
     /// The most elements in a shared page.
     max_elements: u64,
     /// By job slot.
@@ -83,7 +82,7 @@ impl Arena {
         Self {
             label: binding.name.clone(),
             shape: binding.shape,
-            max_elements: (max_bytes / binding.shape.stride as u64).saturating_sub(1),
+            max_elements: max_bytes / binding.shape.stride as u64,
             blocks: Vec::new(),
             pages: Vec::new(),
             vacant_pages: Vec::new(),
@@ -91,37 +90,35 @@ impl Arena {
         }
     }
 
-    /// A job's block, and the buffer that it is in.
-    pub fn find(&self, slot: u32) -> Option<(Block, &GpuBuffer)> {
-        let block = (*self.blocks.get(slot as usize)?)?;
-        Some((block, &self.pages[block.page as usize].as_ref()?.buffer))
+    pub fn find(&self, slot: u32) -> Option<Slice<'_>> {
+        let Block {
+            page, start, len, ..
+        } = (*self.blocks.get(slot as usize)?)?;
+        Some(Slice {
+            buffer: &self.pages[page as usize].as_ref()?.buffer,
+            start,
+            len,
+            shape: &self.shape,
+        })
     }
 
-    /// Where a job's bytes are, and how many.
-    pub fn bytes_of(&self, slot: u32) -> Option<(Place<'_>, u64)> {
-        let (block, buffer) = self.find(slot)?;
-        let offset = u64::from(block.start) * self.shape.stride as u64;
-        Some((
-            (buffer, offset),
-            self.shape.bytes(block.len as usize) as u64,
-        ))
-    }
-
-    pub fn zero_element(&self, page: &GpuBuffer) -> u32 {
-        self.shape.len_in(page.size() as usize) as u32 - 1
-    }
-
-    /// Gives each job `(slot, len)` a block of that length. One that changes has stale contents.
-    /// Moves of other blocks are added to `moves`, also when it fails.
+    /// Gives each job `(slot, len)` a block of that length. Those whose length changes have stale
+    /// contents, and are passed to `changed`. Moves of other blocks are added to `moves`. Both hold
+    /// also when it fails.
     pub fn resize(
         &mut self,
         wanted: impl Iterator<Item = (u32, u32)>,
         device: &Device,
         moves: &mut Copies,
+        mut changed: impl FnMut(u32),
     ) -> Result<(), ComputeError> {
         let mut homeless = Vec::new();
         let mut demand = Demand::default();
         for (slot, len) in wanted {
+            if self.find(slot).is_some_and(|slice| slice.len == len) {
+                continue;
+            }
+            changed(slot);
             if !self.resize_in_place(slot, len) {
                 self.free(slot);
                 homeless.push((slot, len));
@@ -202,19 +199,14 @@ impl Arena {
             && u64::from(len.max(1)) <= self.max_elements / MAX_SHARE
     }
 
+    /// Only a block with a page of its own has room around it.
     fn resize_in_place(&mut self, slot: u32, len: u32) -> bool {
-        let Some((block, buffer)) = self.find(slot) else {
-            return false;
-        };
-        let fits_own_page = || {
-            let capacity = self.zero_element(buffer);
+        let capacity = self.find(slot).map_or(0, |slice| slice.capacity());
+        let block = self.blocks.get_mut(slot as usize).and_then(Option::as_mut);
+        let fits = |block: &&mut Block| {
             block.allocation.is_none() && (capacity / 2..=capacity).contains(&len)
         };
-        let kept = block.len == len || fits_own_page();
-        if kept {
-            self.blocks[slot as usize] = Some(Block { len, ..block });
-        }
-        kept
+        block.filter(fits).map(|block| block.len = len).is_some()
     }
 
     /// `demand` is this block and those that come after it, so that one growth serves them all.
@@ -316,8 +308,7 @@ impl Arena {
         needed: u32,
         device: &Device,
     ) -> Result<GpuBuffer, ComputeError> {
-        let bytes =
-            |elements: u64| (self.shape.bytes(elements as usize) + self.shape.zero_bytes()) as u64;
+        let bytes = |elements: u64| self.shape.bytes(elements.max(1) as usize) as u64;
         let size = bytes(capacity)
             .min(device.max_storage_bytes())
             .max(bytes(needed.into()));

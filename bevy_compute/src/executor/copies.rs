@@ -3,9 +3,37 @@
 use wgpu::CommandEncoder;
 
 use super::device::GpuBuffer;
+use crate::declare::shape::Shape;
 
 /// A byte of a buffer.
 pub(super) type Place<'a> = (&'a GpuBuffer, u64);
+
+/// One job's elements of one binding.
+#[derive(Clone, Copy)]
+pub(super) struct Slice<'a> {
+    pub buffer: &'a GpuBuffer,
+    pub start: u32,
+    pub len: u32,
+    pub shape: &'a Shape,
+}
+
+impl<'a> Slice<'a> {
+    pub fn place(&self) -> Place<'a> {
+        (
+            self.buffer,
+            u64::from(self.start) * self.shape.stride as u64,
+        )
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.shape.bytes(self.len as usize) as u64
+    }
+
+    /// The elements that its whole buffer has room for.
+    pub fn capacity(&self) -> u32 {
+        self.shape.len_in(self.buffer.size() as usize) as u32
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Copies(Vec<BufferCopy>);

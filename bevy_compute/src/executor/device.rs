@@ -10,17 +10,21 @@ use bevy::{
     tasks::futures::now_or_never,
 };
 use naga::valid::Capabilities;
-use wgpu::{BufferDescriptor, BufferUsages, ErrorFilter};
+use wgpu::{BufferDescriptor, BufferUsages, ErrorFilter, TextureFormat, TextureFormatFeatures};
 
-use crate::{ComputeError, declare::layout::Binding};
+use crate::{
+    ComputeError,
+    declare::{job::Kind, layout::Binding},
+};
 
 #[derive(Clone)]
 pub(crate) struct Device {
     pub raw: wgpu::Device,
     pub queue: RenderQueue,
+    adapter: RenderAdapter,
     pub limits: wgpu::Limits,
     pub capabilities: Capabilities,
-    pub meter: Arc<Meter>,
+    meter: Arc<Meter>,
 }
 
 /// Counts GPU objects, across devices.
@@ -41,6 +45,7 @@ impl Device {
         Self {
             raw: device.wgpu_device().clone(),
             queue: queue.clone(),
+            adapter: adapter.clone(),
             limits: device.limits(),
             capabilities: wgpu_naga_bridge::features_to_naga_capabilities(
                 device.features(),
@@ -90,13 +95,26 @@ impl Device {
 
     /// The most bytes that one job can have in `binding`.
     pub fn max_bytes_of(&self, binding: &Binding) -> u64 {
-        let storage = self
-            .max_storage_bytes()
-            .saturating_sub(binding.shape.zero_bytes() as u64);
-        match binding.flags.uniform {
-            true => storage.min(self.limits.max_uniform_buffer_binding_size),
-            false => storage,
+        match binding.flags.kind {
+            Kind::Uniform => self
+                .max_storage_bytes()
+                .min(self.limits.max_uniform_buffer_binding_size),
+            _ => self.max_storage_bytes(),
         }
+    }
+
+    /// What the device can do with a texture format.
+    pub fn format_features(&self, format: TextureFormat) -> TextureFormatFeatures {
+        let features = self.raw.features();
+        match features.contains(wgpu::Features::TEXTURE_ADAPTER_SPECIFIC_FORMAT_FEATURES) {
+            true => self.adapter.get_texture_format_features(format),
+            false => format.guaranteed_format_features(features),
+        }
+    }
+
+    /// A number that no other GPU object has.
+    pub fn count_object(&self) -> u64 {
+        self.meter.objects_created.fetch_add(1, Relaxed)
     }
 
     /// A zeroed buffer, which is mapped if it is for uploads.
@@ -116,9 +134,7 @@ impl Device {
             .checked(|| self.raw.create_buffer(&descriptor))
             .map_err(|error| match error {
                 wgpu::Error::OutOfMemory { .. } => ComputeError::OutOfMemory { bytes: size },
-                error => ComputeError::Refused {
-                    message: error.to_string(),
-                },
+                error => refused(error),
             })?;
         // A lost device hands out buffers that panic when their memory is touched.
         if self.is_lost() {
@@ -127,7 +143,7 @@ impl Device {
         self.meter.bytes_held.fetch_add(size, Relaxed);
         Ok(GpuBuffer(Arc::new(MeteredBuffer {
             raw,
-            id: self.meter.objects_created.fetch_add(1, Relaxed),
+            id: self.count_object(),
             meter: self.meter.clone(),
         })))
     }
@@ -163,5 +179,11 @@ impl GpuBuffer {
 impl Drop for MeteredBuffer {
     fn drop(&mut self) {
         self.meter.bytes_held.fetch_sub(self.raw.size(), Relaxed);
+    }
+}
+
+pub(crate) fn refused(error: impl ToString) -> ComputeError {
+    ComputeError::Refused {
+        message: error.to_string(),
     }
 }

@@ -1,11 +1,13 @@
 //! Brings bytes back from the GPU.
 
+use std::ops::Range;
+
 use wgpu::BufferView;
 
 use super::{
     copies::{Copies, Place},
     device::Device,
-    staging::{Chunk, MAX_CHUNK, StagingPool},
+    pool::{Chunk, MAX_CHUNK, Pool, Room},
 };
 use crate::ComputeError;
 
@@ -23,20 +25,24 @@ pub(super) struct Download<'a> {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Location {
     pub(super) chunk: u32,
-    offset: u32,
-    size: u32,
+    pub(super) offset: u32,
+    pub(super) size: u32,
 }
 
 impl Location {
     pub fn size(self) -> usize {
         self.size as usize
     }
+
+    pub(super) fn range(self) -> Range<usize> {
+        self.offset as usize..self.offset as usize + self.size()
+    }
 }
 
 /// Finds room for `downloads` in the `open` chunks, and returns the copies that fill it.
 pub(super) fn plan(
     downloads: &mut Vec<Download>,
-    pool: &StagingPool,
+    pool: &Pool,
     open: &mut Vec<Chunk>,
     device: &Device,
 ) -> Result<Copies, ComputeError> {
@@ -67,7 +73,15 @@ pub(super) fn plan(
             (count, end) = (count + 1, end.max(offset + size));
         }
 
-        let (chunk, base) = pool.reserve(open, end - start, remaining, device)?;
+        let (chunk, base) = pool.reserve(
+            open,
+            Room {
+                size: end - start,
+                align: wgpu::MAP_ALIGNMENT,
+                expected: remaining,
+            },
+            device,
+        )?;
         copies.copy((buffer, start), (&open[chunk].buffer, base), end - start);
         let span;
         (span, rest) = rest.split_at_mut(count);
@@ -85,20 +99,19 @@ pub(super) fn plan(
 
 /// The mapped memory of the downloads that have arrived. Dropping it returns that to its pool.
 #[derive(Default)]
-pub(crate) struct Downloaded(Vec<(BufferView, Chunk, StagingPool)>);
+pub(crate) struct Downloaded(Vec<(BufferView, Chunk, Pool)>);
 
 impl Downloaded {
     pub fn bytes(&self, location: Location) -> &[u8] {
-        let start = location.offset as usize;
         let view = self
             .0
             .get(location.chunk as usize)
             .filter(|_| location.size > 0);
-        view.map_or(&[], |(view, ..)| &view[start..start + location.size()])
+        view.map_or(&[], |(view, ..)| &view[location.range()])
     }
 
     /// Adds mapped chunks, and returns the index of the first.
-    pub(super) fn extend(&mut self, chunks: Vec<Chunk>, pool: &StagingPool) -> u32 {
+    pub(super) fn extend(&mut self, chunks: Vec<Chunk>, pool: &Pool) -> u32 {
         let first = self.0.len() as u32;
         for chunk in chunks {
             self.0.push((

@@ -1,160 +1,261 @@
 //! The one place that turns commands into wgpu calls, and brings their answers back.
 
 pub(crate) mod answer;
+mod appends;
 mod arena;
+mod batch;
 mod bind_groups;
+mod checks;
+mod collect;
 mod copies;
 pub(crate) mod device;
 mod dispatch;
 pub(crate) mod download;
-pub(crate) mod lane;
+pub(crate) mod group;
+pub(crate) mod image_download;
+mod memory;
+pub(crate) mod meshes;
 pub(crate) mod pipelines;
-mod staging;
-pub(crate) mod storage;
+mod pool;
+mod reads;
+mod script;
+mod steps;
+pub(crate) mod submission;
+pub(crate) mod textures;
 mod upload;
-pub(crate) mod wave;
+mod vecs;
+mod wave;
 
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
-use bevy::platform::time::Instant;
-use wgpu::MapMode;
+use wgpu::BufferUsages;
 
 use self::{
-    answer::Answer,
+    answer::{Answer, Outcome},
+    appends::PendingAppend,
+    batch::Batch,
+    bind_groups::BindGroups,
     copies::Copies,
-    device::Device,
-    download::Downloaded,
-    lane::{Answers, Batch, Lane},
-    staging::StagingPool,
-    storage::Storage,
+    device::{Device, refused},
+    memory::Memory,
+    meshes::{MeshWrite, Meshes},
+    pool::{Pool, Scratch},
+    submission::{GraphSubmits, Progress, Submission},
     upload::Uploader,
 };
-use crate::{ComputeDelivery, ComputeError, ComputeStats};
+use crate::{
+    ComputeDelivery, ComputeError, ComputePlacement, ComputeStats, commands::Patches,
+    schedule::BatchId,
+};
 
-/// How long memory and bind groups that are not needed are kept, in case they are again.
-const IDLE_FRAMES: u32 = 60;
+/// How long memory, bind groups and pipelines that are not needed are kept, in case they are again.
+pub(crate) const IDLE_FRAMES: u32 = 60;
 
+/// Commands must be recorded in the order of their batches, which is their order on the queue.
 pub(crate) struct Executor {
     pub device: Device,
+    pub memory: Memory,
+    pub stats: ComputeStats,
+    pub graph: GraphSubmits,
+    supplies: Supplies,
+    /// This frame's.
+    batches: BTreeMap<BatchId, Batch>,
+    /// In the order of the queue.
+    waited: VecDeque<Submission>,
+    when_ready: VecDeque<Submission>,
+}
+
+/// What recording draws on, and gives back.
+struct Supplies {
     uploader: Uploader,
-    downloads: StagingPool,
-    /// Submitted first, so that the CPU's wait does not include this frame's slow work.
-    next_frame: Lane,
-    when_ready: Lane,
-}
-
-/// What a wave records into.
-pub(crate) struct Recorder<'a> {
-    device: &'a Device,
-    uploader: &'a mut Uploader,
-    downloads: &'a StagingPool,
-    batch: &'a mut Batch,
-    stats: &'a mut ComputeStats,
-}
-
-impl Recorder<'_> {
-    /// The answers arrive when the work recorded for them is done.
-    pub fn finish(self, job_type: usize, answers: Vec<Answer>) {
-        self.batch.answers.push((job_type, answers));
-    }
+    downloads: Pool,
+    appends: Pool,
+    /// Job tables, indirect counts, and the uniforms of jobs that run alone.
+    params: Scratch,
+    scratch: Scratch,
+    bind_groups: BindGroups,
+    meshes: Meshes,
 }
 
 impl Executor {
-    pub fn new(device: Device) -> Self {
+    pub fn new(device: Device, stats: ComputeStats) -> Self {
+        let supplies = Supplies {
+            uploader: Uploader::new(),
+            downloads: Pool::new(
+                "bevy_compute downloads",
+                BufferUsages::MAP_READ | BufferUsages::COPY_DST,
+            ),
+            appends: Pool::new(
+                "bevy_compute appends",
+                BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
+            ),
+            params: Scratch::new(
+                "bevy_compute job tables",
+                BufferUsages::UNIFORM | BufferUsages::STORAGE | BufferUsages::INDIRECT,
+            ),
+            scratch: Scratch::new("bevy_compute scratch", BufferUsages::COPY_SRC),
+            bind_groups: BindGroups::default(),
+            meshes: Meshes::default(),
+        };
         Self {
             device,
-            uploader: Uploader::new(),
-            downloads: StagingPool::new(MapMode::Read),
-            next_frame: Lane::default(),
-            when_ready: Lane::default(),
-        }
-    }
-
-    /// A type must record in the order of submission: next-frame work, then when-ready work.
-    pub fn recorder<'a>(
-        &'a mut self,
-        delivery: ComputeDelivery,
-        stats: &'a mut ComputeStats,
-    ) -> Recorder<'a> {
-        let lane = match delivery {
-            ComputeDelivery::NextFrame => &mut self.next_frame,
-            ComputeDelivery::WhenReady => &mut self.when_ready,
-        };
-        Recorder {
-            device: &self.device,
-            uploader: &mut self.uploader,
-            downloads: &self.downloads,
-            batch: &mut lane.batch,
+            memory: Memory::default(),
             stats,
+            graph: GraphSubmits::default(),
+            supplies,
+            batches: BTreeMap::new(),
+            waited: VecDeque::new(),
+            when_ready: VecDeque::new(),
         }
     }
 
-    /// Gives back what a type no longer needs. It comes after all of that type's work.
-    pub fn tidy(&mut self, storage: &mut Storage) {
+    /// Finishes the last frame, and gives back what is no longer needed.
+    pub fn begin_frame(&mut self) {
+        // The render graph does not run in every frame.
+        self.graph.submit_through(ComputePlacement::AfterCameras);
+        self.supplies.uploader.recall();
+
         let mut moves = Copies::default();
-        storage.end_frame(&self.device, &mut moves);
-        self.when_ready.batch.copy(moves, &self.device);
+        self.memory
+            .arenas
+            .iter_mut()
+            .flatten()
+            .for_each(|arena| arena.end_frame(&self.device, &mut moves));
+        if !moves.is_empty() {
+            self.batches
+                .entry(BatchId::default())
+                .or_default()
+                .copy(moves, &self.device);
+        }
+        self.memory.vecs.end_frame();
+
+        let Supplies {
+            uploader,
+            downloads,
+            appends,
+            params,
+            scratch,
+            bind_groups,
+            meshes,
+        } = &mut self.supplies;
+        uploader.end_frame();
+        [downloads, appends]
+            .into_iter()
+            .for_each(|pool| pool.end_frame());
+        [params, scratch]
+            .into_iter()
+            .for_each(|scratch| scratch.end_frame());
+        meshes.end_frame();
+        bind_groups.end_frame();
     }
 
-    /// After an error the GPU's memory is in no known state.
-    pub fn submit(&mut self, stats: &mut ComputeStats) -> Result<(), ComputeError> {
-        let submitted = self.device.checked(|| {
-            self.uploader.before_submit();
-            for lane in [&mut self.next_frame, &mut self.when_ready] {
-                stats.submits += u64::from(lane.has_work());
-                lane.submit(&self.device);
-            }
-            self.uploader.after_submit();
-        });
-        self.uploader.end_frame();
-        self.downloads.end_frame();
-        submitted.map_err(|error| ComputeError::Refused {
-            message: error.to_string(),
-        })
+    /// After an error nothing has changed.
+    pub fn record_patches(
+        &mut self,
+        batch: BatchId,
+        patches: &Patches,
+    ) -> Result<(), ComputeError> {
+        let (copies, bytes) =
+            self.memory
+                .vecs
+                .patch(patches, &mut self.supplies.uploader, &self.device)?;
+        self.batches
+            .entry(batch)
+            .or_default()
+            .copy(copies, &self.device);
+        self.stats.bytes_uploaded += bytes;
+        Ok(())
     }
 
-    /// Waits for the next-frame work, and takes its answers and any others that are ready.
-    pub fn collect(&mut self) -> Result<(Vec<Answers>, Downloaded), ComputeError> {
-        let (mut arrived, mut downloaded) = Default::default();
-        if self.next_frame.is_empty() && self.when_ready.is_empty() {
-            return Ok((arrived, downloaded));
-        }
+    /// Adds an answer, which arrives with the rest of its batch.
+    pub fn answer(&mut self, batch: BatchId, answer: Answer) {
+        self.batches.entry(batch).or_default().answers.push(answer);
+    }
 
-        let start = Instant::now();
-        loop {
-            if !(self.next_frame.is_done() && self.when_ready.is_done()) {
-                // This fires callbacks as `Device::poll` does. That would panic on a lost device,
-                // and if told to wait would hold up the render thread's submits.
-                self.device.queue.submit([]);
-            }
-            if self.device.is_lost() || self.next_frame.has_failed() || self.when_ready.has_failed()
-            {
-                return Err(ComputeError::DeviceLost);
-            }
-            if self.next_frame.is_done() {
-                break;
-            }
-            pause(start.elapsed());
+    /// The bytes of pooled room that runs on the GPU hold.
+    pub fn append_bytes(&self) -> u64 {
+        self.submissions()
+            .flat_map(|submission| &submission.batch.appends)
+            .map(PendingAppend::bytes)
+            .sum()
+    }
+
+    pub fn take_mesh_writes(&mut self) -> Vec<MeshWrite> {
+        std::mem::take(&mut self.supplies.meshes.writes)
+    }
+
+    /// Submits what goes ahead of the frame, and leaves the rest for the render graph. After an
+    /// error the GPU's memory is in no known state.
+    pub fn submit(&mut self, frame: u64) -> Result<(), ComputeError> {
+        self.supplies.uploader.close();
+        if self.batches.is_empty() {
+            return Ok(());
         }
-        for lane in [&mut self.next_frame, &mut self.when_ready] {
-            lane.collect(&self.downloads, &mut downloaded, &mut arrived);
+        let finish = || {
+            self.batches
+                .values_mut()
+                .map(Batch::take_commands)
+                .collect::<Vec<_>>()
+        };
+        let commands = self.device.checked(finish).map_err(refused)?;
+
+        let mut in_graph = false;
+        for ((id, batch), commands) in std::mem::take(&mut self.batches).into_iter().zip(commands) {
+            self.stats.submits += u64::from(!commands.is_empty());
+            let progress = Arc::<Progress>::default();
+            let submit = progress.prepare(commands, &batch.downloads, &self.device);
+            in_graph = id.placement != ComputePlacement::AheadOfFrame;
+            if in_graph {
+                self.graph.push(id.placement, submit)
+            } else {
+                submit()
+            }
+
+            // The render thread has surely submitted this frame only once the next is extracted.
+            let submission = Submission {
+                batch,
+                progress,
+                due: frame + u64::from(in_graph),
+            };
+            match id.delivery() {
+                ComputeDelivery::NextFrame if !submission.batch.answers.is_empty() => {
+                    self.waited.push_back(submission)
+                }
+                _ => self.when_ready.push_back(submission),
+            }
         }
-        Ok((arrived, downloaded))
+        if !in_graph {
+            self.supplies.uploader.recall();
+        }
+        Ok(())
     }
 
     /// Fails everything that has no answer yet.
-    pub fn abandon(self, error: &ComputeError) -> impl Iterator<Item = Answers> {
-        self.next_frame
-            .fail(error)
-            .chain(self.when_ready.fail(error))
+    pub fn abandon(self, error: &ComputeError) -> Vec<Answer> {
+        self.memory.vecs.mark_lost();
+        let submitted = self
+            .waited
+            .into_iter()
+            .chain(self.when_ready)
+            .map(|submission| submission.batch);
+        let mut answers: Vec<_> = submitted
+            .chain(self.batches.into_values())
+            .flat_map(|batch| batch.answers)
+            .collect();
+        let error = Arc::new(error.clone());
+        for answer in answers
+            .iter_mut()
+            .filter(|answer| !matches!(answer.outcome, Outcome::Failed(_)))
+        {
+            answer.outcome = Outcome::Failed(error.clone());
+        }
+        answers
     }
-}
 
-/// Short waits spin. Long ones sleep for a small share of what they have already taken.
-fn pause(waited: Duration) {
-    if waited < Duration::from_micros(400) {
-        std::thread::yield_now();
-    } else {
-        std::thread::sleep((waited / 32).min(Duration::from_millis(2)));
+    fn submissions(&self) -> impl Iterator<Item = &Submission> {
+        self.waited.iter().chain(&self.when_ready)
     }
 }

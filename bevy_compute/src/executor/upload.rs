@@ -2,18 +2,31 @@
 
 use std::ops::Range;
 
-use wgpu::MapMode;
+use wgpu::{BufferUsages, MAP_ALIGNMENT, MapMode};
 
 use super::{
     copies::{Copies, Place},
     device::{Device, GpuBuffer},
-    staging::{Chunk, StagingPool},
+    pool::{Chunk, Pool, Room},
 };
 use crate::{
     ComputeError,
     declare::layout::{Binding, JobData},
     parallel::{self, GRAIN},
 };
+
+/// Cuts `bytes` into uploads of a size that threads can share.
+pub(super) fn in_pieces<'a>(
+    bytes: &'a [u8],
+    (buffer, start): Place<'a>,
+) -> impl Iterator<Item = Upload<'a>> {
+    let pieces = (start..).step_by(GRAIN).zip(bytes.chunks(GRAIN));
+    pieces.map(move |(offset, piece)| Upload {
+        source: Source::Bytes(piece),
+        to: (buffer, offset),
+        size: piece.len() as u64,
+    })
+}
 
 /// At most about [`GRAIN`] bytes on their way to the GPU.
 pub(super) struct Upload<'a> {
@@ -32,14 +45,20 @@ pub(super) enum Source<'a> {
 }
 
 pub(super) struct Uploader {
-    pool: StagingPool,
+    pool: Pool,
     open: Vec<Chunk>,
+    /// Unmapped, for commands that may not have been submitted yet.
+    closed: Vec<Chunk>,
 }
 
 impl Uploader {
     pub fn new() -> Self {
         Self {
-            pool: StagingPool::new(MapMode::Write),
+            pool: Pool::new(
+                "bevy_compute uploads",
+                BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
+            ),
+            closed: Vec::new(),
             open: Vec::new(),
         }
     }
@@ -71,7 +90,15 @@ impl Uploader {
                 continue;
             }
 
-            let (chunk, start) = self.pool.reserve(&mut self.open, size, remaining, device)?;
+            let (chunk, start) = self.pool.reserve(
+                &mut self.open,
+                Room {
+                    size,
+                    align: MAP_ALIGNMENT,
+                    expected: remaining,
+                },
+                device,
+            )?;
             let buffer = &self.open[chunk].buffer;
             let mut offset = start;
             for upload in parcel {
@@ -104,15 +131,17 @@ impl Uploader {
         Ok(())
     }
 
-    pub fn before_submit(&self) {
+    /// Comes before the submit of anything that was staged.
+    pub fn close(&mut self) {
         self.open
             .iter()
             .for_each(|chunk| chunk.buffer.raw().unmap());
+        self.closed.append(&mut self.open);
     }
 
-    /// Chunks return to the pool once the GPU has read them.
-    pub fn after_submit(&mut self) {
-        for chunk in self.open.drain(..) {
+    /// Comes after all of those submits. Chunks return to the pool once the GPU has read them.
+    pub fn recall(&mut self) {
+        for chunk in self.closed.drain(..) {
             let (buffer, pool) = (chunk.buffer.clone(), self.pool.clone());
             buffer.raw().map_async(MapMode::Write, .., move |mapped| {
                 if mapped.is_ok() {

@@ -1,245 +1,281 @@
-//! Turns one wave of commands into wgpu calls: allocate, upload, dispatch, download.
+//! Records a group of runs: allocate, upload, do the plan, download.
+
+use bevy::ecs::world::World;
 
 use super::{
-    Recorder,
-    answer::{Answer, Outcome},
-    arena::Arena,
+    Executor,
+    answer::{Answer, Outcome, Results},
+    appends::PendingAppend,
+    checks::plan_image_download,
     copies::Copies,
-    dispatch::{Planner, Work},
     download::{self, Download, Location},
-    pipelines::Pipelines,
-    storage::Storage,
+    group::{Group, Member},
+    memory::{AppendRoom, Memory},
+    pool::Room,
+    script::{Line, Script},
+    steps::{Steps, Where},
     upload::{Source, Upload},
 };
-use crate::{
-    ComputeError,
-    commands::{Action, Command, Read, Run, Scheduled},
-    declare::layout::{Binding, JobData, JobLayout},
-};
+use crate::{ComputeError, schedule::BatchId};
 
-/// Commands of one job type, none of which depends on another.
-pub(crate) struct Wave<'a> {
-    pub commands: &'a [Scheduled<'a>],
-    pub layout: &'a JobLayout,
-    pub pipelines: &'a Pipelines,
-    pub fusion: bool,
-}
-
-impl Wave<'_> {
-    /// After an error no kernel has run, and only bindings that were being replaced have changed.
-    pub fn record(
-        &self,
-        storage: &mut Storage,
-        recorder: &mut Recorder,
-    ) -> Result<Vec<Answer>, ComputeError> {
-        let device = recorder.device;
-        for (binding, arena) in storage.arenas.iter_mut().enumerate() {
-            let replaced = self
-                .runs()
-                .filter(|(_, run, _)| (run.uploads | run.zeroes).contains(binding));
-            let mut moves = Copies::default();
-            let resized = arena.resize(
-                replaced.map(|(slot, run, _)| (slot, run.lens[binding])),
-                device,
-                &mut moves,
-            );
-            recorder.batch.copy(moves, device);
-            resized?;
+impl Executor {
+    /// The runs have passed [`check`](Self::check). After an error none of them has run, and only
+    /// fields that they were replacing with another length are gone from the GPU.
+    pub fn record_runs(
+        &mut self,
+        batch: BatchId,
+        group: Group,
+        members: &[Member],
+        world: &mut World,
+    ) -> Result<(), ComputeError> {
+        let mut resized = Vec::new();
+        let recorded = self
+            .resize(batch, group, members, &mut resized)
+            .and_then(|()| self.record(batch, group, members, world));
+        if recorded.is_err() {
+            let arenas = &mut self.memory.arenas[members[0].job.table as usize];
+            resized
+                .into_iter()
+                .for_each(|(binding, slot)| arenas[binding].free(slot));
         }
+        self.supplies.params.release();
+        self.supplies.scratch.release();
+        recorded
+    }
+
+    fn resize(
+        &mut self,
+        batch: BatchId,
+        group: Group,
+        members: &[Member],
+        resized: &mut Vec<(usize, u32)>,
+    ) -> Result<(), ComputeError> {
+        for binding in group.layout.plain.iter() {
+            let replaced = members
+                .iter()
+                .filter(|member| (member.run.uploads | member.run.zeroes).contains(binding));
+            let wanted = replaced.map(|member| (member.job.slot, member.run.lens[binding]));
+            let arena = &mut self.memory.arenas[members[0].job.table as usize][binding];
+            let mut moves = Copies::default();
+            let result = arena.resize(wanted, &self.device, &mut moves, |slot| {
+                resized.push((binding, slot))
+            });
+            self.batches
+                .entry(batch)
+                .or_default()
+                .copy(moves, &self.device);
+            result?;
+        }
+        Ok(())
+    }
+
+    fn record(
+        &mut self,
+        id: BatchId,
+        group: Group,
+        members: &[Member],
+        world: &mut World,
+    ) -> Result<(), ComputeError> {
+        let appends = self.reserve_appends(id, group, members)?;
+        let Self {
+            device,
+            memory,
+            supplies,
+            batches,
+            stats,
+            ..
+        } = self;
+        let batch = batches.entry(id).or_default();
+        let at = || Where::new(group, members, memory, &appends);
+
+        let (steps, mesh_writes) = Steps::new(at(), device, supplies, world, id.placement).run()?;
 
         let mut inputs = Copies::default();
-        let uploads = self.uploads(&storage.arenas);
-        let bytes_uploaded: u64 = uploads.iter().map(|upload| upload.size).sum();
-        recorder.uploader.stage(&uploads, device, &mut inputs)?;
-        self.zero(&storage.arenas, &mut inputs);
+        let uploads = uploads(group, members, memory);
+        supplies.uploader.stage(&uploads, device, &mut inputs)?;
+        zero(&at(), &mut inputs)?;
+        let mut script = Script::default();
+        script.push(Line::Copies(inputs));
+        script.append(steps);
 
-        let planner = Planner {
-            pipelines: self.pipelines,
-            layout: self.layout,
-            device,
-            fusion: self.fusion,
-        };
-        let passes = planner.plan(self.work(), storage, recorder.uploader)?;
-
-        let arenas = &storage.arenas;
-        let mut answers: Vec<_> = self
-            .commands
-            .iter()
-            .map(|s| self.answer(&s.command, arenas))
-            .collect();
-        let mut downloads = self.downloads(&mut answers, arenas);
-        let outputs = download::plan(
+        let (images, buffers) = (group.staged().iter())
+            .partition::<Vec<_>, _>(|&b| group.layout.bindings[b].is_image());
+        let staged = buffers.into_iter().collect();
+        let mut bytes_downloaded = 0;
+        let mut answers = Vec::with_capacity(members.len());
+        for member in members {
+            let mut downloads = Vec::new();
+            for &binding in &images {
+                let inputs = member.run.inputs();
+                let download =
+                    plan_image_download(group.layout, inputs, binding, None, memory, device)?;
+                if let Some((mut download, texture)) = download.zip(memory.texture(inputs, binding))
+                {
+                    script.push(Line::CopyTexels(download.plan(
+                        texture,
+                        &supplies.downloads,
+                        &mut batch.downloads,
+                        device,
+                    )?));
+                    bytes_downloaded += download.bytes();
+                    downloads.push(download);
+                }
+            }
+            let locations =
+                smallvec::smallvec![Location::default(); group.staged().len() - images.len()];
+            let results = Results {
+                number: member.run.number,
+                staged,
+                locations,
+                images: downloads.into(),
+            };
+            answers.push(Answer {
+                ticket: member.ticket,
+                job: member.job,
+                is_run: true,
+                outcome: Outcome::Ran(results),
+            });
+        }
+        let at = at();
+        let mut downloads = downloads(&at, &mut answers);
+        script.push(Line::Copies(download::plan(
             &mut downloads,
-            recorder.downloads,
-            &mut recorder.batch.downloads,
+            &supplies.downloads,
+            &mut batch.downloads,
             device,
-        )?;
+        )?));
 
-        let stats = &mut *recorder.stats;
-        stats.runs += self.runs().count() as u64;
-        stats.dispatches += passes.dispatch_count() as u64;
-        stats.bytes_uploaded += bytes_uploaded;
-        stats.bytes_downloaded += downloads.iter().map(|download| download.size).sum::<u64>();
+        stats.runs += members.len() as u64;
+        stats.bytes_uploaded += uploads.iter().map(|upload| upload.size).sum::<u64>();
+        stats.bytes_downloaded +=
+            bytes_downloaded + downloads.iter().map(|download| download.size).sum::<u64>();
+        stats.dispatches += script.encode(&group.layout.name, batch, device);
+        supplies.meshes.writes.extend(mesh_writes);
 
-        recorder.batch.copy(inputs, device);
-        if passes.dispatch_count() > 0 {
-            passes.encode(&self.layout.name, device, recorder.batch.encoder(device));
-        }
-        recorder.batch.copy(outputs, device);
-        Ok(answers)
-    }
-
-    fn runs(&self) -> impl Iterator<Item = (u32, &Run, &JobData)> {
-        self.commands
-            .iter()
-            .filter_map(|Scheduled { command, data }| match &command.action {
-                Action::Run(run) => Some((command.job.slot, run, *data)),
-                _ => None,
-            })
-    }
-
-    /// In the order that they lie on the GPU, so that neighbours go up in one copy.
-    fn uploads<'b>(&'b self, arenas: &'b [Arena]) -> Vec<Upload<'b>> {
-        let mut uploads =
-            Vec::with_capacity(self.runs().map(|(_, run, _)| run.uploads.len()).sum());
-        for (index, binding) in self.layout.bindings.iter().enumerate() {
-            let first = uploads.len();
-            for (slot, run, data) in self
-                .runs()
-                .filter(|(_, run, _)| run.uploads.contains(index))
-            {
-                let Some(((buffer, start), _)) = arenas[index].bytes_of(slot) else {
-                    continue;
-                };
-                for piece in binding.pieces(run.lens[index] as usize) {
-                    let (offset, size) = (
-                        piece.start * binding.shape.stride,
-                        binding.shape.bytes(piece.len()),
-                    );
-                    let source = match &run.snapshot {
-                        Some(snapshot) => Source::Bytes(&snapshot[index][offset..offset + size]),
-                        None => Source::Field {
-                            binding,
-                            data,
-                            piece,
-                        },
-                    };
-                    uploads.push(Upload {
-                        source,
-                        to: (buffer, start + offset as u64),
-                        size: size as u64,
-                    });
-                }
-            }
-            uploads[first..].sort_unstable_by_key(|upload| (upload.to.0.id(), upload.to.1));
-        }
-        uploads
-    }
-
-    fn zero(&self, arenas: &[Arena], copies: &mut Copies) {
-        for binding in (self.layout.cleared | self.layout.outputs).iter() {
-            let zeroed = self
-                .runs()
-                .filter(|(_, run, _)| run.zeroes.contains(binding));
-            let mut ranges: Vec<_> = zeroed
-                .filter_map(|(slot, ..)| arenas[binding].bytes_of(slot))
-                .collect();
-            ranges.sort_unstable_by_key(|((buffer, offset), _)| (buffer.id(), *offset));
-            ranges
-                .into_iter()
-                .for_each(|(place, size)| copies.zero(place, size));
-        }
-    }
-
-    fn work(&self) -> Vec<Work> {
-        let items = |run: &Run| {
-            self.pipelines.interface.dispatched.map_or(1, |binding| {
-                self.layout.bindings[binding]
-                    .shape
-                    .items(run.lens[binding] as usize) as u32
-            })
-        };
-        let work = self.runs().map(|(slot, run, _)| Work {
-            slot,
-            items: items(run),
+        let each = group.layout.appended.len();
+        let pending = appends.iter().enumerate().map(|(index, room)| {
+            PendingAppend::new(batch.answers.len() + index / each, room, group.layout)
         });
-        work.filter(|work| work.items > 0).collect()
+        batch.appends.extend(pending.collect::<Vec<_>>());
+        batch.answer_all(answers);
+        Ok(())
     }
 
-    fn answer(&self, command: &Command, arenas: &[Arena]) -> Answer {
-        let outcome = match &command.action {
-            Action::Run(run) => Ok(Outcome::Ran {
-                number: run.number,
-                results: smallvec::smallvec![Location::default(); self.layout.staging.len()],
-            }),
-            Action::Read(read) => {
-                let block = arenas[read.binding].find(command.job.slot);
-                check_read(
-                    read,
-                    block.map(|(block, _)| block.len as usize),
-                    &self.layout.bindings[read.binding],
-                )
-            }
-            Action::Refuse(error) => Err(ComputeError::clone(error)),
+    fn reserve_appends(
+        &mut self,
+        id: BatchId,
+        group: Group,
+        members: &[Member],
+    ) -> Result<Vec<AppendRoom>, ComputeError> {
+        let wanted = || {
+            members.iter().flat_map(|member| {
+                group
+                    .layout
+                    .appended
+                    .iter()
+                    .map(|binding| (binding, member.run.lens[binding]))
+            })
         };
-        outcome.map_or_else(
-            |error| Answer::failure(command, &error),
-            |outcome| Answer::new(command, outcome),
-        )
-    }
-
-    fn downloads<'b>(&self, answers: &'b mut [Answer], arenas: &'b [Arena]) -> Vec<Download<'b>> {
-        let mut downloads = Vec::with_capacity(answers.len() * self.layout.staging.len());
-        for Answer { job, outcome, .. } in answers {
-            match outcome {
-                Outcome::Ran { results, .. } => {
-                    for (binding, location) in self.layout.staging.iter().zip(results) {
-                        if let Some((from, size)) = arenas[binding].bytes_of(job.slot) {
-                            downloads.push(Download {
-                                from,
-                                size,
-                                location,
-                            });
-                        }
-                    }
-                }
-                Outcome::Read {
-                    binding,
-                    elements,
-                    location,
-                } => {
-                    let arena = &arenas[*binding];
-                    if let Some(((buffer, start), _)) = arena.bytes_of(job.slot) {
-                        let from = (buffer, start + (elements.start * arena.shape.stride) as u64);
-                        downloads.push(Download {
-                            from,
-                            size: arena.shape.bytes(elements.len()) as u64,
-                            location,
-                        });
-                    }
-                }
-                Outcome::Failed(_) => {}
-            }
-        }
-        downloads
+        let stride = |binding: usize| group.layout.bindings[binding].shape.stride as u64;
+        let size = |(binding, capacity): (usize, u32)| u64::from(capacity.max(1)) * stride(binding);
+        let mut expected: u64 = wanted().map(size).sum();
+        let open = &mut self.batches.entry(id).or_default().append_chunks;
+        let rooms = wanted().map(|(binding, capacity)| {
+            let room = Room {
+                size: size((binding, capacity)),
+                align: stride(binding),
+                expected,
+            };
+            let (chunk, offset) = self.supplies.appends.reserve(open, room, &self.device)?;
+            expected -= room.size;
+            Ok(AppendRoom {
+                binding,
+                buffer: open[chunk].buffer.clone(),
+                start: (offset / room.align) as u32,
+                capacity,
+            })
+        });
+        rooms.collect()
     }
 }
 
-fn check_read(read: &Read, len: Option<usize>, binding: &Binding) -> Result<Outcome, ComputeError> {
-    let field = || binding.name.clone();
-    let len = len.ok_or_else(|| ComputeError::NotOnGpu { field: field() })?;
-    let elements = read.elements.clone().unwrap_or(0..len);
-    if elements.start > elements.end || elements.end > len {
-        return Err(ComputeError::OutOfRange {
-            field: field(),
-            start: elements.start,
-            end: elements.end,
-            len,
-        });
+/// In the order that they lie on the GPU, so that neighbours go up in one copy.
+fn uploads<'a>(group: Group<'a>, members: &[Member<'a>], memory: &'a Memory) -> Vec<Upload<'a>> {
+    let mut uploads =
+        Vec::with_capacity(members.iter().map(|member| member.run.uploads.len()).sum());
+    for (index, binding) in group.layout.bindings.iter().enumerate() {
+        let first = uploads.len();
+        for &Member { job, run, data, .. } in members
+            .iter()
+            .filter(|member| member.run.uploads.contains(index))
+        {
+            let Some((buffer, start)) = memory.plain(job, index).map(|slice| slice.place()) else {
+                continue;
+            };
+            for piece in binding.pieces(run.lens[index] as usize) {
+                let (offset, size) = (
+                    piece.start * binding.shape.stride,
+                    binding.shape.bytes(piece.len()),
+                );
+                let source = match &run.snapshot {
+                    Some(snapshot) => Source::Bytes(&snapshot[index][offset..offset + size]),
+                    None => Source::Field {
+                        binding,
+                        data,
+                        piece,
+                    },
+                };
+                uploads.push(Upload {
+                    source,
+                    to: (buffer, start + offset as u64),
+                    size: size as u64,
+                });
+            }
+        }
+        uploads[first..].sort_unstable_by_key(|upload| (upload.to.0.id(), upload.to.1));
     }
-    Ok(Outcome::Read {
-        binding: read.binding,
-        elements,
-        location: Location::default(),
-    })
+    uploads
+}
+
+/// Pooled memory is zeroed too, as it last held another job's data.
+fn zero(at: &Where, copies: &mut Copies) -> Result<(), ComputeError> {
+    let layout = at.group.layout;
+    let always = layout.cleared | layout.appended;
+    for binding in (always | layout.outputs).iter() {
+        let zeroed = (0..at.members.len())
+            .filter(|&member| (always | at.members[member].run.zeroes).contains(binding));
+        let slices = zeroed.map(|member| {
+            at.slice(member, binding)
+                .ok_or_else(|| at.not_on_gpu(binding))
+        });
+        let mut slices = slices.collect::<Result<Vec<_>, _>>()?;
+        slices.sort_unstable_by_key(|slice| (slice.buffer.id(), slice.start));
+        slices
+            .iter()
+            .for_each(|slice| copies.zero(slice.place(), slice.bytes()));
+    }
+    Ok(())
+}
+
+/// What is appended is left out. How much of it to read is not known yet.
+fn downloads<'a>(at: &Where<'a>, answers: &'a mut [Answer]) -> Vec<Download<'a>> {
+    let mut downloads = Vec::with_capacity(answers.len() * at.group.layout.staging.len());
+    for (member, answer) in answers.iter_mut().enumerate() {
+        let Outcome::Ran(results) = &mut answer.outcome else {
+            continue;
+        };
+        for (binding, location) in results.staged.iter().zip(&mut results.locations) {
+            if let Some(slice) = at
+                .slice(member, binding)
+                .filter(|_| !at.group.layout.appended.contains(binding))
+            {
+                downloads.push(Download {
+                    from: slice.place(),
+                    size: slice.bytes(),
+                    location,
+                });
+            }
+        }
+    }
+    downloads
 }

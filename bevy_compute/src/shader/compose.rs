@@ -1,7 +1,7 @@
 //! Resolves `#import` and shader defs into one naga module.
 
 use bevy::shader::ShaderDefVal;
-use naga::{Module, valid::Capabilities};
+use naga::{ArraySize, Module, Type, TypeInner, valid::Capabilities};
 use naga_oil::compose::{
     ComposableModuleDescriptor, Composer, NagaModuleDescriptor, ShaderDefValue,
 };
@@ -33,13 +33,21 @@ pub(super) fn compose(
         ShaderDefVal::Int(name, value) => (name, ShaderDefValue::Int(value)),
         ShaderDefVal::UInt(name, value) => (name, ShaderDefValue::UInt(value)),
     });
-    let main = NagaModuleDescriptor {
-        shader_defs: shader_defs.collect(),
+    let main = || NagaModuleDescriptor {
+        shader_defs: shader_defs.clone().collect(),
         ..(&sources.main).into()
     };
+    let error = match composer.make_naga_module(main()) {
+        Ok(module) => return reject_unsupported(&module).map(|()| module),
+        Err(error) => error.emit_to_string(&composer),
+    };
+    // What the composer mangles often fails validation, with a message that says nothing of why.
+    composer.validate = false;
     composer
-        .make_naga_module(main)
-        .map_err(|error| error.emit_to_string(&composer))
+        .make_naga_module(main())
+        .iter()
+        .try_for_each(reject_unsupported)?;
+    Err(error)
 }
 
 /// A name as the user wrote it, without the suffix that the composer gives imported items.
@@ -47,4 +55,34 @@ pub(super) fn plain_name(name: Option<&str>) -> &str {
     let name = name.unwrap_or("_");
     name.split_once("X_naga_oil_mod_X")
         .map_or(name, |(plain, _)| plain)
+}
+
+/// The name that a function of `bevy_compute`'s own library has in a composed module.
+pub(super) fn library_name(function: &str) -> String {
+    Composer::decorated_name(Some("bevy_compute"), function)
+}
+
+/// What naga_oil does not carry over intact when it copies a module.
+fn reject_unsupported(module: &Module) -> Result<(), String> {
+    let has_type = |test: fn(&Type) -> bool| module.types.iter().any(|(_, ty)| test(ty));
+    if module
+        .entry_points
+        .iter()
+        .any(|entry| entry.workgroup_size_overrides.is_some())
+        || has_type(|ty| {
+            matches!(
+                ty.inner,
+                TypeInner::Array {
+                    size: ArraySize::Pending(_),
+                    ..
+                }
+            )
+        })
+    {
+        return Err("an `override` cannot set `@workgroup_size` or an array's length; use a `const` or a shader def".into());
+    }
+    if has_type(|ty| matches!(ty.inner, TypeInner::CooperativeMatrix { .. })) {
+        return Err("cooperative matrices are not supported".into());
+    }
+    Ok(())
 }

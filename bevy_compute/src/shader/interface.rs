@@ -1,267 +1,326 @@
-//! Picks a shader's entry point and works out how to dispatch it.
+//! What the executor needs to know about a rewritten shader.
 
+use bevy::math::UVec3;
 use naga::{
-    AddressSpace, ArraySize, Binding, Block, BuiltIn, EntryPoint, Expression, Function, Handle,
-    Module, ShaderStage, Statement, Type, TypeInner,
-    compact::{KeepUnused, compact},
-    valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
+    AddressSpace, GlobalVariable, Handle, ImageClass, ImageDimension, ScalarKind, StorageAccess,
+    TypeInner,
+};
+use wgpu::{
+    BindingType, BufferBindingType, StorageTextureAccess, TextureSampleType, TextureViewDimension,
 };
 
-use crate::{
-    ComputeError,
-    declare::{layout::JobLayout, shape::ShapeKind},
+use super::{compose::plain_name, kernel::Kernel};
+use crate::ComputeError;
+use crate::declare::{
+    binding_set::BindingSet,
+    job::Kind,
+    layout::{Binding, JobLayout},
+    shape::ShapeKind,
 };
 
-/// A valid module with one entry point and nothing that it does not use.
-pub(super) struct Kernel {
-    pub module: Module,
-    pub info: ModuleInfo,
-}
-
-impl Kernel {
-    pub fn select(
-        mut module: Module,
-        name: Option<&str>,
-        capabilities: Capabilities,
-    ) -> Result<Self, String> {
-        module
-            .entry_points
-            .retain(|entry| entry.stage == ShaderStage::Compute);
-        let names: Vec<_> = module
-            .entry_points
-            .iter()
-            .map(|e| format!("`{}`", e.name))
-            .collect();
-        let names = names.join(", ");
-        module
-            .entry_points
-            .retain(|entry| name.is_none_or(|name| entry.name == name));
-        match (module.entry_points.len(), name) {
-            (1, _) => {}
-            _ if names.is_empty() => return Err("it has no `@compute` function".into()),
-            (_, Some(name)) => return Err(format!("it has no entry point `{name}`, only {names}")),
-            (_, None) => {
-                return Err(format!(
-                    "it has the entry points {names}; name one in `Compute::entry_point`"
-                ));
-            }
-        }
-
-        reject_unsupported(&module)?;
-        compact(&mut module, KeepUnused::No);
-        let info = validate(&module, capabilities)?;
-        Ok(Self { module, info })
-    }
-
-    pub fn entry(&self) -> &EntryPoint {
-        &self.module.entry_points[0]
-    }
-
-    /// The entry point's inputs in order, with the members of struct arguments spread out.
-    pub fn builtins(&self) -> Vec<(BuiltIn, Handle<Type>)> {
-        let mut inputs = Vec::new();
-        for argument in &self.entry().function.arguments {
-            match &self.module.types[argument.ty].inner {
-                TypeInner::Struct { members, .. } => {
-                    inputs.extend(members.iter().map(|member| (&member.binding, member.ty)));
-                }
-                _ => inputs.push((&argument.binding, argument.ty)),
-            }
-        }
-        let builtin = |(binding, ty): (&Option<Binding>, _)| match binding {
-            Some(Binding::BuiltIn(builtin)) => Some((*builtin, ty)),
-            _ => None,
-        };
-        inputs.into_iter().filter_map(builtin).collect()
-    }
-
-    /// Whether its invocations can tell who else is in their workgroup.
-    fn cooperates(&self) -> bool {
-        let about_subgroups = |&(builtin, _): &(BuiltIn, _)| {
-            use BuiltIn::{NumSubgroups, SubgroupId, SubgroupInvocationId, SubgroupSize};
-            matches!(
-                builtin,
-                NumSubgroups | SubgroupId | SubgroupInvocationId | SubgroupSize
-            )
-        };
-        let mut variables = self.module.global_variables.iter();
-        variables.any(|(_, variable)| variable.space == AddressSpace::WorkGroup)
-            || self.builtins().iter().any(about_subgroups)
-            || functions(&self.module).any(|function| synchronizes(&function.body))
-    }
-}
-
-pub(super) fn validate(module: &Module, capabilities: Capabilities) -> Result<ModuleInfo, String> {
-    let result = Validator::new(ValidationFlags::all(), capabilities).validate(module);
-    result.map_err(|error| {
-        let first: &dyn std::error::Error = error.as_inner();
-        let causes = std::iter::successors(Some(first), |error| error.source());
-        causes
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(": ")
-    })
-}
-
-/// What naga_oil does not carry over intact when it copies a module.
-fn reject_unsupported(module: &Module) -> Result<(), String> {
-    let overridden_length = |(_, ty): (_, &Type)| {
-        matches!(
-            ty.inner,
-            TypeInner::Array {
-                size: ArraySize::Pending(_),
-                ..
-            }
-        )
-    };
-    if module
-        .entry_points
-        .iter()
-        .any(|entry| entry.workgroup_size_overrides.is_some())
-        || module.types.iter().any(overridden_length)
-    {
-        return Err(
-            "an `override` cannot set `@workgroup_size` or an array's length; use a \
-                    `const` or a shader def"
-                .into(),
-        );
-    }
-    let mut expressions = functions(module).flat_map(|function| function.expressions.iter());
-    let mut types = module.types.iter();
-    if expressions.any(|(_, e)| matches!(e, Expression::CooperativeLoad { .. }))
-        || types.any(|(_, ty)| matches!(ty.inner, TypeInner::CooperativeMatrix { .. }))
-    {
-        return Err("cooperative matrices are not supported".into());
-    }
-    Ok(())
-}
-
-fn functions(module: &Module) -> impl Iterator<Item = &Function> {
-    let entries = module.entry_points.iter().map(|entry| &entry.function);
-    module
-        .functions
-        .iter()
-        .map(|(_, function)| function)
-        .chain(entries)
-}
-
-fn synchronizes(block: &Block) -> bool {
-    block.iter().any(|statement| match statement {
-        Statement::Block(block) => synchronizes(block),
-        Statement::If { accept, reject, .. } => synchronizes(accept) || synchronizes(reject),
-        Statement::Switch { cases, .. } => cases.iter().any(|case| synchronizes(&case.body)),
-        Statement::Loop {
-            body, continuing, ..
-        } => synchronizes(body) || synchronizes(continuing),
-        Statement::ControlBarrier(_)
-        | Statement::MemoryBarrier(_)
-        | Statement::WorkGroupUniformLoad { .. }
-        | Statement::SubgroupBallot { .. }
-        | Statement::SubgroupGather { .. }
-        | Statement::SubgroupCollectiveOperation { .. } => true,
-        _ => false,
-    })
-}
-
-/// What the executor needs to know about a rewritten shader.
 pub(crate) struct Interface {
-    /// The bindings that the entry point uses, in the order of the job table's columns.
-    pub used: Vec<UsedBinding>,
-    /// A `@binding` number that none of them has.
+    /// The buffers that the entry point uses, in the order of the job table's columns.
+    pub buffers: Vec<Used>,
+    /// The textures and samplers that it uses.
+    pub images: Vec<Used>,
+    /// The bindings that the shader declares, used or not.
+    pub declared: BindingSet,
+    /// The bindings that the entry point can write.
+    pub written: BindingSet,
+    /// A `@binding` number that it does not use.
     pub table_index: u32,
-    pub workgroup_size: [u32; 3],
-    /// A cooperative kernel runs whole workgroups; any other runs exactly its items.
-    pub cooperative: bool,
+    pub workgroup_size: UVec3,
+    pub unit: Unit,
     pub fusable: bool,
-    /// The binding whose extent is the item count. Without one there is a single item.
-    pub dispatched: Option<usize>,
+    /// The binding whose extent is the item count when a pass names none; `None` for a single
+    /// item. The error says what to add.
+    pub implied: Result<Option<usize>, String>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct UsedBinding {
+pub(crate) struct Used {
     /// Its place in the job's layout.
     pub binding: usize,
     /// Its `@binding` number.
     pub index: u32,
+    pub name: String,
+    pub ty: BindingType,
+}
+
+/// What a dispatch is counted in, and so what jobs are packed by.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unit {
+    /// One workgroup can serve several jobs. For workgroups that are a row.
+    Invocation,
+    /// Workgroups, less the invocations past the item count. It keeps their shape, for locality.
+    Tile,
+    /// Whole workgroups, for kernels that cooperate.
+    Workgroup,
+}
+
+impl Used {
+    pub fn is_uniform(&self) -> bool {
+        matches!(
+            self.ty,
+            BindingType::Buffer {
+                ty: BufferBindingType::Uniform,
+                ..
+            }
+        )
+    }
+
+    pub fn writes(&self) -> bool {
+        match self.ty {
+            BindingType::Buffer { ty, .. } => ty == BufferBindingType::Storage { read_only: false },
+            BindingType::StorageTexture { access, .. } => access != StorageTextureAccess::ReadOnly,
+            _ => false,
+        }
+    }
 }
 
 impl Interface {
-    pub(super) fn reflect(kernel: &Kernel, layout: &JobLayout) -> Result<Self, ComputeError> {
-        let is_used = |used: &UsedBinding| {
-            let mut variables = kernel.module.global_variables.iter();
-            variables.any(|(_, v)| v.binding.is_some_and(|place| place.binding == used.index))
-        };
-        let used: Vec<_> = (layout.bindings.iter().enumerate())
-            .map(|(binding, b)| UsedBinding {
-                binding,
-                index: b.index,
-            })
-            .filter(is_used)
+    /// `indices` is each binding's `@binding` number, and they have been checked.
+    pub(super) fn reflect(kernel: &Kernel, layout: &JobLayout, indices: &[Option<u32>]) -> Self {
+        let used = kernel
+            .module
+            .global_variables
+            .iter()
+            .filter_map(|(handle, variable)| {
+                let index = variable.binding?.binding;
+                Some(Used {
+                    binding: indices.iter().position(|&at| at == Some(index))?,
+                    index,
+                    name: plain_name(variable.name.as_deref()).to_owned(),
+                    ty: binding_type(kernel, handle)?,
+                })
+            });
+        let used: Vec<_> = used.collect();
+        let written = used
+            .iter()
+            .filter(|used| used.writes())
+            .map(|used| used.binding)
             .collect();
-        let workgroup_size = kernel.entry().workgroup_size;
-        let dispatched = dispatched(layout, workgroup_size).map_err(|advice| {
-            let job = layout.name.clone();
-            ComputeError::NoItemCount { job, advice }
-        })?;
-        Ok(Self {
-            table_index: (0..)
-                .find(|&i| used.iter().all(|u| u.index != i))
-                .unwrap_or(0),
-            workgroup_size,
-            cooperative: kernel.cooperates(),
-            fusable: used
-                .iter()
-                .all(|u| layout.bindings[u.binding].shape.kind != ShapeKind::Tailed),
-            dispatched,
-            used,
-        })
-    }
+        let table_index = (0..)
+            .find(|&index| used.iter().all(|used| used.index != index))
+            .unwrap_or(0);
+        let (buffers, images): (Vec<_>, _) = used
+            .into_iter()
+            .partition(|used| matches!(used.ty, BindingType::Buffer { .. }));
 
-    /// How many units a job of `items` takes. A unit is a workgroup if the kernel cooperates, and
-    /// an invocation if it does not.
-    pub fn units(&self, items: u32) -> u32 {
-        if self.cooperative {
-            items.div_ceil(self.workgroup_size[0])
-        } else {
-            items
+        let workgroup_size = UVec3::from(kernel.entry().workgroup_size);
+        let uniforms = buffers
+            .iter()
+            .filter(|used| used.is_uniform())
+            .map(|used| used.binding)
+            .collect();
+        Self {
+            declared: (0..indices.len())
+                .filter(|&binding| indices[binding].is_some())
+                .collect(),
+            written,
+            table_index,
+            workgroup_size,
+            unit: match workgroup_size.y * workgroup_size.z {
+                _ if kernel.cooperates() => Unit::Workgroup,
+                1 => Unit::Invocation,
+                _ => Unit::Tile,
+            },
+            fusable: buffers
+                .iter()
+                .all(|used| layout.bindings[used.binding].shape.kind != ShapeKind::Tailed),
+            implied: implied(layout, workgroup_size, uniforms),
+            buffers,
+            images,
         }
     }
 
-    pub fn units_per_workgroup(&self) -> u32 {
-        if self.cooperative {
-            1
+    /// What can only be checked where this kernel is all that a run does.
+    pub fn check_as_only_pass(&self, layout: &JobLayout, shader: &str) -> Result<(), ComputeError> {
+        let problem = |index: usize| {
+            let Binding { name, flags, .. } = &layout.bindings[index];
+            if !self.declared.contains(index) {
+                return Some(format!(
+                    "field `{name}` is read back, but the shader does not declare its binding"
+                ));
+            }
+            (!flags.writable()).then(|| {
+                format!(
+                    "field `{name}` is read back, but the shader cannot write it; remove `staging`"
+                )
+            })
+        };
+        let (job, problems) = (
+            layout.name.clone(),
+            layout
+                .staging
+                .iter()
+                .filter_map(problem)
+                .collect::<Vec<_>>(),
+        );
+        match &self.implied {
+            _ if !problems.is_empty() => Err(ComputeError::Mismatch {
+                job,
+                shader: shader.into(),
+                problems,
+            }),
+            Err(advice) => Err(ComputeError::NoItemCount {
+                job,
+                advice: advice.clone(),
+            }),
+            Ok(_) => Ok(()),
+        }
+    }
+
+    /// How many units a job of `items` takes.
+    pub fn units(&self, items: UVec3) -> u64 {
+        let per_unit = if self.unit == Unit::Invocation {
+            UVec3::ONE
         } else {
-            self.workgroup_size.iter().product()
+            self.workgroup_size
+        };
+        let axes = items.to_array().into_iter().zip(per_unit.to_array());
+        axes.fold(1, |units: u64, (items, per_unit)| {
+            units.saturating_mul(items.div_ceil(per_unit).into())
+        })
+    }
+
+    pub fn units_per_workgroup(&self) -> u32 {
+        if self.unit == Unit::Invocation {
+            self.workgroup_size.x
+        } else {
+            1
         }
     }
 }
 
-fn dispatched(layout: &JobLayout, workgroup_size: [u32; 3]) -> Result<Option<usize>, String> {
-    if let Some(flagged) = layout.bindings.iter().position(|b| b.flags.dispatch) {
-        return Ok(Some(flagged));
-    }
-    let arrays: Vec<_> = (layout.bindings.iter())
-        .filter(|binding| !binding.flags.uniform && binding.shape.is_array())
-        .collect();
-    let Some(first) = arrays.first() else {
-        return match workgroup_size {
-            [1, 1, 1] => Ok(None),
-            _ => Err(
-                "it has no array to count; add one, or write `@workgroup_size(1)` to run once"
-                    .into(),
-            ),
-        };
+fn binding_type(kernel: &Kernel, handle: Handle<GlobalVariable>) -> Option<BindingType> {
+    let variable = &kernel.module.global_variables[handle];
+    let buffer = |ty| {
+        Some(BindingType::Buffer {
+            ty,
+            has_dynamic_offset: false,
+            min_binding_size: None,
+        })
     };
-    let one_extent = arrays.iter().all(|array| array.extent == first.extent);
-    if one_extent && arrays.iter().any(|array| array.flags.writable()) {
-        return Ok(Some(first.extent));
-    }
-    let names: Vec<_> = arrays
-        .iter()
-        .map(|array| format!("`{}`", array.name))
+    let (dim, arrayed, class) = match (variable.space, &kernel.module.types[variable.ty].inner) {
+        (AddressSpace::Uniform, _) => return buffer(BufferBindingType::Uniform),
+        (AddressSpace::Storage { access }, _) => {
+            return buffer(BufferBindingType::Storage {
+                read_only: !access.contains(StorageAccess::STORE),
+            });
+        }
+        (_, TypeInner::Sampler { .. }) => {
+            return Some(BindingType::Sampler(wgpu::SamplerBindingType::Filtering));
+        }
+        (
+            _,
+            &TypeInner::Image {
+                dim,
+                arrayed,
+                class,
+            },
+        ) => (dim, arrayed, class),
+        _ => return None,
+    };
+
+    let view_dimension = match (dim, arrayed) {
+        (ImageDimension::D1, _) => TextureViewDimension::D1,
+        (ImageDimension::D2, false) => TextureViewDimension::D2,
+        (ImageDimension::D2, true) => TextureViewDimension::D2Array,
+        (ImageDimension::D3, _) => TextureViewDimension::D3,
+        (ImageDimension::Cube, false) => TextureViewDimension::Cube,
+        (ImageDimension::Cube, true) => TextureViewDimension::CubeArray,
+    };
+    let sample_type = match class {
+        ImageClass::Sampled {
+            kind: ScalarKind::Sint,
+            ..
+        } => TextureSampleType::Sint,
+        ImageClass::Sampled {
+            kind: ScalarKind::Uint,
+            ..
+        } => TextureSampleType::Uint,
+        ImageClass::Sampled { .. } => {
+            let sampled = &kernel.info.get_entry_point(0).sampling_set;
+            TextureSampleType::Float {
+                filterable: sampled.iter().any(|pair| pair.image == handle),
+            }
+        }
+        ImageClass::Depth { .. } => TextureSampleType::Depth,
+        ImageClass::External => return None,
+        ImageClass::Storage { format, access } => {
+            let access = match (
+                access.contains(StorageAccess::LOAD),
+                access.contains(StorageAccess::STORE),
+            ) {
+                _ if access.contains(StorageAccess::ATOMIC) => StorageTextureAccess::Atomic,
+                (true, true) => StorageTextureAccess::ReadWrite,
+                (true, false) => StorageTextureAccess::ReadOnly,
+                (false, _) => StorageTextureAccess::WriteOnly,
+            };
+            let format = wgpu_naga_bridge::map_storage_format_from_naga(format);
+            return Some(BindingType::StorageTexture {
+                access,
+                format,
+                view_dimension,
+            });
+        }
+    };
+    Some(BindingType::Texture {
+        sample_type,
+        view_dimension,
+        multisampled: false,
+    })
+}
+
+fn implied(
+    layout: &JobLayout,
+    workgroup_size: UVec3,
+    uniforms: BindingSet,
+) -> Result<Option<usize>, String> {
+    let has_extent = |&index: &usize| {
+        let binding = &layout.bindings[index];
+        match binding.flags.kind {
+            Kind::Storage => {
+                binding.shape.is_array() && !uniforms.contains(index) && binding.counter.is_none()
+            }
+            Kind::Texture | Kind::StorageTexture => true,
+            Kind::Uniform | Kind::Sampler => false,
+        }
+    };
+    let arrays: Vec<_> = (0..layout.bindings.len())
+        .filter(has_extent)
+        .map(|index| &layout.bindings[index])
         .collect();
-    Err(format!(
-        "add `dispatch` to the field that has one element for each invocation ({})",
-        names.join(" or ")
-    ))
+    let one_extent = arrays.iter().all(|array| array.extent == arrays[0].extent);
+
+    let chosen = match layout
+        .bindings
+        .iter()
+        .position(|binding| binding.flags.dispatch)
+    {
+        Some(flagged) => flagged,
+        None if arrays.is_empty() && workgroup_size == UVec3::ONE => return Ok(None),
+        None if arrays.is_empty() => {
+            return Err("it has no array to count; give the pass a count with `over`, or write `@workgroup_size(1)` to run once".into());
+        }
+        None if one_extent && arrays.iter().any(|array| array.flags.writable()) => arrays[0].extent,
+        None => {
+            let names: Vec<_> = arrays
+                .iter()
+                .map(|array| format!("`{}`", array.name))
+                .collect();
+            return Err(format!(
+                "add `dispatch` to the field that has one element for each invocation ({})",
+                names.join(" or ")
+            ));
+        }
+    };
+    let binding = &layout.bindings[chosen];
+    if !binding.is_image() && workgroup_size.y * workgroup_size.z > 1 {
+        return Err(format!(
+            "`{}` is a row of elements but the workgroup is not; give the pass a 2D or 3D count with `over`",
+            binding.name
+        ));
+    }
+    Ok(Some(chosen))
 }

@@ -1,98 +1,151 @@
 //! Checks a job's bindings against the variables of its shader.
 
 use naga::{
-    AddressSpace, ArraySize, GlobalVariable, Handle, Module, ScalarKind, StorageAccess, Type,
-    TypeInner,
+    AddressSpace, ArraySize, GlobalVariable, Handle, ImageClass, Module, ScalarKind, StorageAccess,
+    Type, TypeInner,
 };
 
 use super::compose::plain_name;
 use crate::declare::{
+    codec::Backing,
+    job::Kind,
     layout::{Binding, JobLayout},
     shape::{Shape, ShapeKind},
 };
 
-/// The `@binding` numbers of group 0, whether the entry point uses them or not.
-pub(super) fn declared_bindings(module: &Module) -> Vec<u32> {
-    let bindings = module
-        .global_variables
-        .iter()
-        .filter_map(|(_, v)| v.binding);
-    bindings
-        .filter(|b| b.group == 0)
-        .map(|b| b.binding)
-        .collect()
-}
-
-/// `module` holds only what the entry point uses. Returns every problem, not just the first.
-pub(super) fn check(
-    layout: &JobLayout,
-    module: &Module,
-    declared: &[u32],
-) -> Result<(), Vec<String>> {
+/// Finds the `@binding` number of each of the job's bindings that `module` declares, whether its
+/// entry point uses them or not.
+pub(super) fn locate(layout: &JobLayout, module: &Module) -> Result<Vec<Option<u32>>, Vec<String>> {
+    let declared: Vec<_> = (module.global_variables.iter())
+        .filter_map(|(_, variable)| Some((plain_name(variable.name.as_deref()), variable.binding?)))
+        .collect();
     let mut problems = Vec::new();
-    for (_, variable) in module.global_variables.iter() {
-        let name = plain_name(variable.name.as_deref());
-        let Some(place) = variable.binding else {
-            if variable.space == AddressSpace::Immediate {
-                problems.push(format!("`{name}` is `var<immediate>`; make it a uniform"));
-            }
-            continue;
-        };
-        let index = place.binding;
-        let problem = match layout.bindings.iter().find(|b| b.index == index) {
-            _ if place.group != 0 => Some(format!(
-                "`{name}` is in `@group({})`; a job's bindings are all in `@group(0)`",
-                place.group
-            )),
-            None => Some(format!(
-                "no field is bound to `{name}`, at `@binding({index})`"
-            )),
-            Some(binding) => compare(binding, variable, module).err().map(|problem| {
-                format!("field `{}` and variable `{name}`: {problem}", binding.name)
-            }),
-        };
-        problems.extend(problem);
-    }
-
-    for binding in layout.staging.iter().map(|b| &layout.bindings[b]) {
-        if !declared.contains(&binding.index) {
+    let locate = |binding: &Binding| {
+        let name = &binding.field().name;
+        let found = declared
+            .iter()
+            .find(|(variable, place)| match binding.index {
+                Some(index) => place.group == 0 && place.binding == index,
+                None => variable == name,
+            });
+        if found.is_none() && layout.by_name {
+            let names: Vec<_> = declared
+                .iter()
+                .map(|(name, _)| format!("`{name}`"))
+                .collect();
             problems.push(format!(
-                "field `{}` is read back, but the shader has no `@binding({})`",
-                binding.name, binding.index
+                "the shader has no variable `{name}`; it has {}",
+                names.join(", ")
             ));
         }
-    }
+        found.map(|(_, place)| place.binding)
+    };
+    let indices = layout.bindings.iter().map(locate).collect();
     if problems.is_empty() {
-        Ok(())
+        Ok(indices)
     } else {
         Err(problems)
     }
 }
 
-fn compare(binding: &Binding, variable: &GlobalVariable, module: &Module) -> Result<(), String> {
+/// `module` holds only what the entry point uses. Returns every problem, not just the first.
+///
+/// Where `exact` is false, a variable may only read what its field allows it to write.
+pub(super) fn check(
+    layout: &JobLayout,
+    module: &Module,
+    indices: &[Option<u32>],
+    exact: bool,
+) -> Vec<String> {
+    let problem = |(_, variable): (_, &GlobalVariable)| {
+        let name = plain_name(variable.name.as_deref());
+        let Some(place) = variable.binding else {
+            let immediate = variable.space == AddressSpace::Immediate;
+            return immediate.then(|| format!("`{name}` is `var<immediate>`; make it a uniform"));
+        };
+        let (group, index) = (place.group, place.binding);
+        match indices
+            .iter()
+            .position(|&at| at == Some(index))
+            .map(|b| &layout.bindings[b])
+        {
+            _ if group != 0 => Some(format!(
+                "`{name}` is in `@group({group})`; a job's bindings are all in `@group(0)`"
+            )),
+            None => Some(format!(
+                "no field is bound to `{name}`, at `@binding({index})`"
+            )),
+            Some(binding) => (compare(binding, variable, module, exact).err()).map(|problem| {
+                format!("field `{}` and variable `{name}`: {problem}", binding.name)
+            }),
+        }
+    };
+    module.global_variables.iter().filter_map(problem).collect()
+}
+
+fn compare(
+    binding: &Binding,
+    variable: &GlobalVariable,
+    module: &Module,
+    exact: bool,
+) -> Result<(), String> {
     const UNIFORM: &str = "`var<uniform>`";
     const READ: &str = "`var<storage, read>`";
     const READ_WRITE: &str = "`var<storage, read_write>`";
+    const TEXTURE: &str = "a sampled texture";
+    const READ_IMAGE: &str = "a storage texture with `read`";
+    const WRITE_IMAGE: &str = "a storage texture that is written";
+    const SAMPLER: &str = "a `sampler`";
 
-    let (wanted, attribute) = match (binding.flags.uniform, binding.flags.read_only) {
-        (true, _) => (UNIFORM, "a `uniform` field"),
-        (false, true) => (READ, "a `storage` field with `read_only`"),
-        (false, false) => (READ_WRITE, "a `storage` field without `read_only`"),
+    let flags = binding.flags;
+    let (attribute, allowed): (_, &[_]) = match (flags.kind, flags.read_only) {
+        (Kind::Storage, read_only) if binding.index.is_none() => match binding.backing {
+            _ if read_only => ("a value that is only read", &[READ]),
+            Backing::Plain => ("a value", &[READ_WRITE, READ, UNIFORM]),
+            _ => ("a `GpuVec`", &[READ_WRITE, READ]),
+        },
+        (Kind::Uniform, _) => ("a `uniform` field", &[UNIFORM]),
+        (Kind::Storage, true) => ("a `storage` field with `read_only`", &[READ]),
+        (Kind::Storage, false) if exact || binding.counter.is_some() => {
+            ("a `storage` field without `read_only`", &[READ_WRITE])
+        }
+        (Kind::Storage, false) => ("a `storage` field", &[READ_WRITE, READ]),
+        (Kind::Texture, _) => ("a `texture` field", &[TEXTURE]),
+        (Kind::StorageTexture, true) => {
+            ("a `storage_texture` field with `read_only`", &[READ_IMAGE])
+        }
+        (Kind::StorageTexture, false) => ("a `storage_texture` field", &[WRITE_IMAGE, READ_IMAGE]),
+        (Kind::Sampler, _) => ("a `sampler` field", &[SAMPLER]),
     };
-    let found = match variable.space {
-        AddressSpace::Uniform => UNIFORM,
-        AddressSpace::Storage { access } if access.contains(StorageAccess::STORE) => READ_WRITE,
-        AddressSpace::Storage { .. } => READ,
-        _ => "not a buffer",
+    let found = match (variable.space, &module.types[variable.ty].inner) {
+        (_, TypeInner::BindingArray { .. }) => "a binding array, which is not supported",
+        (AddressSpace::Uniform, _) => UNIFORM,
+        (AddressSpace::Storage { access }, _) if access.contains(StorageAccess::STORE) => {
+            READ_WRITE
+        }
+        (AddressSpace::Storage { .. }, _) => READ,
+        (_, TypeInner::Sampler { comparison: false }) => SAMPLER,
+        (_, TypeInner::Image { class, .. }) => match class {
+            ImageClass::Sampled { multi: false, .. } | ImageClass::Depth { multi: false } => {
+                TEXTURE
+            }
+            ImageClass::Storage { access, .. } if *access == StorageAccess::LOAD => READ_IMAGE,
+            ImageClass::Storage { .. } => WRITE_IMAGE,
+            _ => "a kind of texture that is not supported",
+        },
+        _ => "of a type that is not supported",
     };
-    if found != wanted {
+    if !allowed.contains(&found) {
         return Err(format!(
-            "{attribute} is {wanted}, but the variable is {found}"
+            "{attribute} is {}, but the variable is {found}",
+            allowed[0]
         ));
+    }
+    if binding.is_image() {
+        return Ok(());
     }
 
     match &module.types[variable.ty].inner {
-        TypeInner::BindingArray { .. } => Err("binding arrays are not supported".into()),
         TypeInner::Struct { members, .. }
             if members.len() == binding.members.len() && members.len() > 1 =>
         {

@@ -3,6 +3,7 @@
 mod compose;
 pub(crate) mod inline;
 pub(crate) mod interface;
+mod kernel;
 mod matching;
 pub(crate) mod rewrite;
 pub(crate) mod sources;
@@ -12,78 +13,167 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use bevy::shader::ShaderDefVal;
 use naga::{Module, valid::Capabilities};
 
-use self::{interface::Interface, rewrite::Packing, sources::Sources};
-use crate::{Compute, ComputeError, declare::layout::JobLayout};
+use self::{interface::Interface, kernel::Kernel, rewrite::Packing, sources::Sources};
+use crate::{
+    Compute, ComputeError,
+    declare::{
+        layout::JobLayout,
+        passes::{KernelKey, ShaderKey},
+    },
+};
 
-/// What a job type asks of its shader.
+/// What a job type's passes use where they say nothing else.
 #[derive(Clone)]
-pub(crate) struct ShaderOptions {
-    pub entry_point: Option<&'static str>,
-    pub defs: Vec<ShaderDefVal>,
+pub(crate) struct Defaults {
+    shader: ShaderKey,
+    entry_point: Option<&'static str>,
+    defs: Vec<ShaderDefVal>,
 }
 
-impl ShaderOptions {
+impl Defaults {
     pub fn of<C: Compute>() -> Self {
         Self {
+            shader: C::compute_shader().into(),
             entry_point: C::entry_point(),
             defs: C::shader_defs(),
         }
     }
+
+    pub fn shader(&self, key: &KernelKey) -> ShaderKey {
+        key.shader.as_ref().unwrap_or(&self.shader).clone()
+    }
+}
+
+/// What a [`Program`] is made from.
+pub(crate) struct Recipe<'a> {
+    pub sources: &'a Sources,
+    pub key: &'a KernelKey,
+    pub defaults: &'a Defaults,
+    pub layout: &'a JobLayout,
 }
 
 /// A shader that was checked against its job type and rewritten. Making one needs no GPU.
 pub(crate) struct Program {
     pub interface: Interface,
-    pub alone: Module,
-    /// `None` if the type's bindings cannot share buffers, or are more than the device allows.
+    /// For a job that has a dispatch to itself.
+    pub alone: (Packing, Module),
+    /// `None` if jobs cannot share a dispatch.
     pub fused: Option<Module>,
+    /// The overrides that it uses, as wgpu names them.
+    pub constants: Vec<(String, f64)>,
 }
 
-impl Program {
+impl Recipe<'_> {
     pub fn build(
-        sources: &Sources,
-        options: &ShaderOptions,
-        layout: &JobLayout,
+        &self,
         capabilities: Capabilities,
         limits: &wgpu::Limits,
-    ) -> Result<Self, ComputeError> {
-        let invalid = |message| sources.invalid(message);
-        // Bevy's own shader libraries expect this def.
-        let name = "AVAILABLE_STORAGE_BUFFER_BINDINGS".to_owned();
-        let mut defs = vec![ShaderDefVal::UInt(
-            name,
-            limits.max_storage_buffers_per_shader_stage,
-        )];
-        defs.extend_from_slice(&options.defs);
-
-        let build = || {
-            let module = compose::compose(sources, &defs, capabilities).map_err(invalid)?;
-            let declared = matching::declared_bindings(&module);
-            let kernel = interface::Kernel::select(module, options.entry_point, capabilities)
-                .map_err(invalid)?;
-            matching::check(layout, &kernel.module, &declared).map_err(|problems| {
-                ComputeError::Mismatch {
-                    job: layout.name.clone(),
-                    shader: sources.main.path.clone(),
-                    problems,
-                }
-            })?;
-
-            let interface = Interface::reflect(&kernel, layout)?;
-            let rewrite = |packing| {
-                rewrite::rewrite(&kernel, &interface, packing, capabilities).map_err(invalid)
-            };
-            // Fused, the uniforms and the job table are storage buffers too.
-            let fuses = interface.fusable
-                && interface.used.len() < limits.max_storage_buffers_per_shader_stage as usize;
-            Ok(Self {
-                alone: rewrite(Packing::Alone)?,
-                fused: fuses.then(|| rewrite(Packing::Fused)).transpose()?,
-                interface,
-            })
-        };
+    ) -> Result<Program, ComputeError> {
         // naga_oil unwraps in many places that a user's text can reach.
-        catch_unwind(AssertUnwindSafe(build))
-            .unwrap_or_else(|_| Err(invalid("the shader compiler panicked on it".into())))
+        catch_unwind(AssertUnwindSafe(|| {
+            self.build_or_panic(capabilities, limits)
+        }))
+        .unwrap_or_else(|_| {
+            Err(self
+                .sources
+                .invalid("the shader compiler panicked on it".into()))
+        })
     }
+
+    fn build_or_panic(
+        &self,
+        capabilities: Capabilities,
+        limits: &wgpu::Limits,
+    ) -> Result<Program, ComputeError> {
+        let Self {
+            sources,
+            key,
+            defaults,
+            layout,
+        } = *self;
+        let invalid = |message| sources.invalid(message);
+        let shader = || sources.main.path.clone();
+        let mismatch = |problems| ComputeError::Mismatch {
+            job: layout.name.clone(),
+            shader: shader(),
+            problems,
+        };
+
+        // Bevy's own shader libraries expect this def.
+        let storage_buffers = limits.max_storage_buffers_per_shader_stage;
+        let bevy_def =
+            ShaderDefVal::UInt("AVAILABLE_STORAGE_BUFFER_BINDINGS".into(), storage_buffers);
+        let defs = [&[bevy_def][..], &defaults.defs, &key.defs].concat();
+        let mut module = compose::compose(sources, &defs, capabilities).map_err(invalid)?;
+        let indices = matching::locate(layout, &module).map_err(mismatch)?;
+        check_constants(key, &module).map_err(invalid)?;
+
+        let is_own_shader = key.shader.is_none();
+        let entry_point = key
+            .entry_point
+            .as_deref()
+            .or(defaults.entry_point.filter(|_| is_own_shader));
+        Kernel::select(&mut module, entry_point).map_err(|problem| ComputeError::NoEntryPoint {
+            shader: shader(),
+            problem,
+        })?;
+        let kernel = Kernel::new(module, capabilities).map_err(invalid)?;
+        let problems = matching::check(layout, &kernel.module, &indices, is_own_shader);
+        if !problems.is_empty() {
+            return Err(mismatch(problems));
+        }
+
+        let interface = Interface::reflect(&kernel, layout, &indices);
+        let rewrite =
+            |packing| rewrite::rewrite(&kernel, &interface, packing, capabilities).map_err(invalid);
+        // Fused, the uniforms and the job table are storage buffers too.
+        let fuses = interface.fusable
+            && !key.indirect
+            && interface.buffers.len() < storage_buffers as usize;
+        let packing = if key.indirect {
+            Packing::Indirect
+        } else {
+            Packing::Alone
+        };
+        Ok(Program {
+            alone: (packing, rewrite(packing)?),
+            fused: fuses.then(|| rewrite(Packing::Fused)).transpose()?,
+            constants: used_constants(key, &kernel.module),
+            interface,
+        })
+    }
+}
+
+fn check_constants(key: &KernelKey, module: &Module) -> Result<(), String> {
+    let names: Vec<_> = module
+        .overrides
+        .iter()
+        .map(|(_, o)| compose::plain_name(o.name.as_deref()))
+        .collect();
+    match key
+        .constants
+        .iter()
+        .find(|(name, _)| !names.contains(&&**name))
+    {
+        Some((name, _)) => Err(format!(
+            "it has no `override {name}`; its overrides are [{}]",
+            names.join(", ")
+        )),
+        None => Ok(()),
+    }
+}
+
+fn used_constants(key: &KernelKey, module: &Module) -> Vec<(String, f64)> {
+    let constant = |(_, declared): (_, &naga::Override)| {
+        let name = compose::plain_name(declared.name.as_deref());
+        let (_, bits) = key.constants.iter().rfind(|(given, _)| given == name)?;
+        Some((
+            declared
+                .id
+                .map(|id| id.to_string())
+                .or(declared.name.clone())?,
+            f64::from_bits(*bits),
+        ))
+    };
+    module.overrides.iter().filter_map(constant).collect()
 }

@@ -8,11 +8,18 @@ use std::{borrow::Cow, time::Duration};
 use bevy::{
     asset::{AssetEvent, AssetId, AssetServer, Assets, Handle, LoadState},
     platform::{collections::HashMap, time::Instant},
-    shader::{Shader, ShaderImport, ShaderRef, Source},
+    shader::{Shader, ShaderImport, Source},
 };
 
 use super::inline;
-use crate::ComputeError;
+use crate::{ComputeError, declare::passes::ShaderKey};
+
+const LIBRARY_NAME: &str = "bevy_compute";
+
+/// What shaders can import from this crate.
+fn library() -> Shader {
+    Shader::from_wgsl(include_str!("library.wgsl"), LIBRARY_NAME)
+}
 
 const MAX_IMPORT_DEPTH: usize = 64;
 
@@ -45,7 +52,7 @@ pub(crate) enum Progress {
 }
 
 pub(crate) struct SourceWatcher {
-    shader: ShaderRef,
+    shader: ShaderKey,
     /// Keeps files loaded, and keeps a failed one from being asked for again.
     files: HashMap<String, Handle<Shader>>,
     /// The last outcome: the assets used, or the error. `None` while loading.
@@ -62,7 +69,7 @@ enum Stall {
 }
 
 impl SourceWatcher {
-    pub fn new(shader: ShaderRef) -> Self {
+    pub fn new(shader: ShaderKey) -> Self {
         Self {
             shader,
             files: HashMap::default(),
@@ -121,16 +128,16 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn main(&mut self, shader: &ShaderRef) -> Result<Shader, Stall> {
+    fn main(&mut self, shader: &ShaderKey) -> Result<Shader, Stall> {
         let shader = match shader {
-            ShaderRef::Path(path) => self.file(&path.to_string(), ""),
-            ShaderRef::Handle(handle) => {
+            ShaderKey::Path(path) => self.file(&path.to_string(), ""),
+            ShaderKey::Handle(handle) => {
                 let name = handle
                     .path()
                     .map_or(handle.id().to_string(), ToString::to_string);
                 self.asset(handle.id(), &name, "")
             }
-            ShaderRef::Default => {
+            ShaderKey::Default => {
                 let reason = "there is no default compute shader; return a path or a handle";
                 Err(Stall::Broken(missing("ShaderRef::Default", reason, "")))
             }
@@ -160,6 +167,7 @@ impl Walk<'_> {
             let context = format!(" (imported by `{}`)", shader.path);
             let module = match import {
                 ShaderImport::AssetPath(path) => self.file(path, &context),
+                ShaderImport::Custom(name) if name == LIBRARY_NAME => Ok(library()),
                 ShaderImport::Custom(name) => self.named(name, &context),
             }?;
             self.chain.push(import.clone());

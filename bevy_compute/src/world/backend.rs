@@ -7,7 +7,7 @@ use bevy::{
     render::renderer::{RenderAdapter, RenderDevice, RenderQueue},
 };
 
-use super::Tables;
+use super::tables::Tables;
 use crate::{
     ComputeError, ComputeStats,
     executor::{
@@ -19,20 +19,21 @@ use crate::{
 #[derive(Resource)]
 pub(super) struct Backend {
     /// The error is what runs fail with in the meantime.
-    pub executor: Result<Executor, ComputeError>,
-    /// Bevy's device when last seen. Bevy recovers from a loss by replacing it.
+    pub executor: Result<Executor, Arc<ComputeError>>,
+    /// Bevy's queue when last seen. Bevy recovers from a loss by replacing it and the device.
     queue: Option<RenderQueue>,
     meter: Arc<Meter>,
-    pub stats: ComputeStats,
+    /// As of the last executor's end.
+    earlier_stats: ComputeStats,
 }
 
 impl Default for Backend {
     fn default() -> Self {
         Self {
-            executor: Err(ComputeError::NoRenderer),
+            executor: Err(Arc::new(ComputeError::NoRenderer)),
             queue: None,
             meter: Arc::default(),
-            stats: ComputeStats::default(),
+            earlier_stats: ComputeStats::default(),
         }
     }
 }
@@ -42,14 +43,25 @@ impl Backend {
         self.executor.as_ref().ok().map(|executor| &executor.device)
     }
 
-    /// Follows Bevy's device: drops one that is lost and takes up one that is new.
+    pub fn stats(&self) -> ComputeStats {
+        ComputeStats {
+            objects_created: self.meter.objects_created.load(Relaxed),
+            bytes_held: self.meter.bytes_held.load(Relaxed),
+            ..self
+                .executor
+                .as_ref()
+                .map_or(self.earlier_stats, |executor| executor.stats)
+        }
+    }
+
+    /// Follows Bevy's device: drops one that is lost and takes up one that is new, which it reports.
     pub fn connect(
         &mut self,
         device: &RenderDevice,
         queue: &RenderQueue,
         adapter: &RenderAdapter,
         tables: &mut Tables,
-    ) {
+    ) -> bool {
         // Handles of two wgpu instances can compare equal, so this goes by Bevy's own `Arc`.
         let is_new = !self
             .queue
@@ -62,53 +74,67 @@ impl Backend {
             self.disconnect(ComputeError::DeviceLost, tables);
         }
         // Work that the device refused cost the jobs their memory, but the device itself is fine.
-        if is_new || matches!(self.executor, Err(ComputeError::Refused { .. })) {
+        if is_new
+            || self
+                .executor
+                .as_ref()
+                .is_err_and(|error| matches!(**error, ComputeError::Refused { .. }))
+        {
             let device = Device::new(device, queue, adapter, self.meter.clone());
-            tables
-                .tables
-                .iter_mut()
-                .for_each(|table| table.attach(&device));
-            self.executor = Ok(Executor::new(device));
+            tables.attach(&device);
+            self.executor = Ok(Executor::new(device, self.earlier_stats));
             self.queue = Some(queue.clone());
         }
+        is_new
     }
 
     fn disconnect(&mut self, error: ComputeError, tables: &mut Tables) {
+        self.earlier_stats = self.stats();
+        tables.detach(&error);
+        if let Ok(executor) = std::mem::replace(&mut self.executor, Err(Arc::new(error.clone()))) {
+            tables.receive(executor.abandon(&error));
+        }
+    }
+
+    pub fn begin_frame(&mut self, tables: &mut Tables) {
         tables
             .tables
             .iter_mut()
-            .for_each(|table| table.detach(&error));
-        if let Ok(executor) = std::mem::replace(&mut self.executor, Err(error.clone())) {
-            executor
-                .abandon(&error)
-                .for_each(|(index, answers)| tables.tables[index].receive(answers));
+            .for_each(|table| table.plans.end_frame());
+        let removed = std::mem::take(&mut tables.removed);
+        if let Ok(executor) = &mut self.executor {
+            executor.memory.add_tables(
+                tables.tables.iter().map(|table| &*table.layout),
+                &executor.device,
+            );
+            removed
+                .into_iter()
+                .for_each(|job| executor.memory.free(job));
+            executor.begin_frame();
         }
     }
 
-    pub fn submit(&mut self, tables: &mut Tables) -> ComputeStats {
-        if let Ok(executor) = &mut self.executor {
-            let storages = tables
-                .tables
-                .iter_mut()
-                .filter_map(|table| table.storage.as_mut());
-            storages.for_each(|storage| executor.tidy(storage));
-            if let Err(error) = executor.submit(&mut self.stats) {
-                self.disconnect(error, tables);
-            }
+    pub fn submit(&mut self, tables: &mut Tables) {
+        if let Ok(Err(error)) = self
+            .executor
+            .as_mut()
+            .map(|executor| executor.submit(tables.frame))
+        {
+            self.disconnect(error, tables);
         }
-        ComputeStats {
-            objects_created: self.meter.objects_created.load(Relaxed),
-            bytes_held: self.meter.bytes_held.load(Relaxed),
-            ..self.stats
-        }
+        tables.frame += 1;
     }
 
     pub fn collect(&mut self, tables: &mut Tables) {
-        match self.executor.as_mut().map(Executor::collect) {
+        match self
+            .executor
+            .as_mut()
+            .map(|executor| executor.collect(tables.frame.saturating_sub(1)))
+        {
             Ok(Ok((arrived, downloaded))) => {
                 arrived
                     .into_iter()
-                    .for_each(|(index, answers)| tables.tables[index].receive(answers));
+                    .for_each(|answers| tables.receive(answers));
                 tables.downloaded = downloaded;
             }
             Ok(Err(error)) => self.disconnect(error, tables),

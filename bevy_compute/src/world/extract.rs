@@ -1,277 +1,194 @@
-//! Extract: turns what changed in the app's world into commands, and records them.
+//! Extract: finds what the app's world asks for this frame, and sends it to the GPU.
 
-use std::any::TypeId;
+use bevy::{ecs::message::MessageCursor, prelude::*};
 
-use bevy::{
-    ecs::{change_detection::Tick, entity_disabling::Disabled, query::Allow},
-    platform::collections::HashSet,
-    prelude::*,
+use super::{
+    admit::Admission,
+    backend::Backend,
+    kernel::Workshop,
+    renderer::{AssetNews, Renderer},
+    tables::{Table, Tables},
+    view::{View, Viewer},
 };
-
-use super::{ComputeWorld, backend::Backend, table::JobTable};
 use crate::{
-    Compute, ComputeDelivery, ComputeError, ComputeMode, ComputeSettings,
-    commands::{Action, Command, JobId, Phase, Scheduled, Ticket, into_waves},
-    declare::layout::JobData,
-    executor::{answer::Answer, wave::Wave},
+    ComputeMode, ComputeSettings, Passes,
+    commands::{Command, JobId, Patches},
     parallel,
+    shader::sources::ShaderAssets,
 };
 
-/// A job's entity, without its Rust type.
-#[derive(Clone, Copy)]
-struct View<'a> {
-    data: &'a JobData,
-    changed: Tick,
-    mode: ComputeMode,
-    delivery: ComputeDelivery,
-    disabled: bool,
+/// What the steps of one extract share.
+pub(super) struct Frame<'a, 'w> {
+    pub viewer: Viewer<'w>,
+    pub settings: &'w ComputeSettings,
+    pub tables: &'a mut Tables,
+    pub backend: &'a mut Backend,
+    pub renderer: Option<&'a mut dyn Renderer>,
+    /// The rest of the Compute World.
+    pub own_world: &'a mut World,
 }
 
-type Lookup<'a, 'f> = &'f dyn Fn(Entity) -> Option<View<'a>>;
+/// A job that wants an automatic run.
+pub(super) type Wanting<'w> = (JobId, View<'w>);
 
-/// This frame's commands, for next-frame delivery and then for when-ready.
-#[derive(Default)]
-struct Lanes<'a>([Vec<Scheduled<'a>>; 2]);
+#[derive(Resource, Default)]
+pub(super) struct ShaderEvents(MessageCursor<AssetEvent<Shader>>);
 
-impl<'a> Lanes<'a> {
-    const ORDER: [ComputeDelivery; 2] = [ComputeDelivery::NextFrame, ComputeDelivery::WhenReady];
+impl<'w> Frame<'_, 'w> {
+    pub fn extract(mut self) {
+        let world = self.viewer.world;
+        self.backend.begin_frame(self.tables);
 
-    fn push(&mut self, command: Command, view: View<'a>) {
-        self.0[view.delivery as usize].push(Scheduled {
-            command,
-            data: view.data,
-        });
+        let mut cursor = self.own_world.resource_mut::<ShaderEvents>();
+        let events: Vec<_> = world
+            .get_resource()
+            .into_iter()
+            .flat_map(|events| cursor.0.read(events).copied().collect::<Vec<_>>())
+            .collect();
+        self.poll_shaders(&events, |_| true);
+
+        let AssetNews {
+            mut edited,
+            arrived,
+        } = match (&mut self.renderer, &mut self.backend.executor) {
+            (Some(renderer), Ok(executor)) => {
+                renderer.refresh(world, &mut executor.memory.textures, &executor.device)
+            }
+            _ => AssetNews::default(),
+        };
+        edited.extend(self.tables.edited_vecs());
+        self.tables.rerun_users(&edited, &arrived);
+        self.tables.revive_heirs();
+
+        let mut wanting = Vec::new();
+        (0..self.tables.tables.len()).for_each(|index| self.gather(index, &mut wanting));
+        self.poll_shaders(&[], |table| table.plans.has_news());
+        self.queue_all_patches();
+
+        let scheduled = Admission::admit_all(&mut self, wanting);
+        self.record_all(scheduled);
+        self.backend.submit(self.tables);
     }
-}
 
-pub(super) fn extract_jobs<C: Compute>(
-    changed: Query<
-        Entity,
-        (
-            With<C>,
-            Or<(Changed<C>, Changed<ComputeMode>)>,
-            Allow<Disabled>,
-        ),
-    >,
-    mut lost_their_mode: RemovedComponents<ComputeMode>,
-    jobs: Query<(
-        Ref<C>,
-        Option<&ComputeMode>,
-        Option<&ComputeDelivery>,
-        Has<Disabled>,
-    )>,
-    settings: Res<ComputeSettings>,
-    mut compute: ResMut<ComputeWorld>,
-) {
-    let lookup = |entity| {
-        let (job, mode, delivery, disabled) = jobs.get(entity).ok()?;
-        Some(View {
-            changed: job.last_changed(),
-            data: job.into_inner(),
-            mode: mode.copied().unwrap_or_default(),
-            delivery: delivery.copied().unwrap_or_default(),
-            disabled,
-        })
-    };
-    compute.scope(|tables, backend| {
-        let Some(index) = tables.index_of(TypeId::of::<C>()) else {
+    fn poll_shaders(&mut self, events: &[AssetEvent<Shader>], filter: fn(&Table) -> bool) {
+        let world = self.viewer.world;
+        let Some((shaders, server)) = world.get_resource().zip(world.get_resource()) else {
             return;
         };
-        let table = &mut tables.tables[index];
-        changed.iter().for_each(|entity| table.rows.wake(entity));
-        lost_their_mode
-            .read()
-            .for_each(|entity| table.rows.wake(entity));
-        table.extract(index, tables.frame, &lookup, backend, settings.fusion);
-    });
-}
-
-impl JobTable {
-    fn extract(
-        &mut self,
-        index: usize,
-        frame: u64,
-        lookup: Lookup,
-        backend: &mut Backend,
-        fusion: bool,
-    ) {
-        let wanting = self.jobs_that_want_to_run(lookup);
-        let obstacle = match (&backend.executor, &self.kernel.compiled) {
-            (Err(error), _) | (_, Some(Err(error))) => Some(error.clone()),
-            (Ok(_), Some(Ok(_))) => None,
-            (Ok(_), None) => {
-                return self
-                    .queue
-                    .retain(|command| self.rows.get(command.job).is_some());
-            }
+        let assets = &ShaderAssets {
+            shaders,
+            server,
+            events,
+            timeout: self.settings.shader_timeout,
         };
-        if let Some(error) = &obstacle {
-            self.refuse_queue(error);
+        for table in self.tables.tables.iter_mut().filter(|table| filter(table)) {
+            let workshop = Workshop {
+                assets,
+                layout: &table.layout,
+                defaults: &table.defaults,
+                device: self.backend.device(),
+            };
+            let reloaded = table.plans.poll(&workshop);
+            if !reloaded.is_empty() {
+                table.last_logged = None;
+                table.rows.wake_where(|job| {
+                    let rerun = job.plan().is_some_and(|plan| reloaded.contains(&plan.id));
+                    if rerun {
+                        job.rerun();
+                    }
+                    rerun
+                });
+            }
         }
-
-        let mut lanes = Lanes::default();
-        self.admit_requests(frame, lookup, &mut lanes);
-        self.admit_automatic_runs(frame, wanting, &mut lanes);
-        self.record(index, lanes, obstacle, backend, fusion);
     }
 
-    /// These stay awake. The others sleep until something about them changes.
-    fn jobs_that_want_to_run<'a>(&mut self, lookup: Lookup<'a, '_>) -> Vec<(JobId, View<'a>)> {
-        let mut awake = std::mem::take(&mut self.rows.awake);
-        let mut wanting = Vec::with_capacity(awake.len());
+    /// Compares and plans the jobs of a table that want to run. These stay awake; the others sleep
+    /// until something about them changes.
+    fn gather(&mut self, index: usize, wanting: &mut Vec<Wanting<'w>>) {
+        let table = &mut self.tables.tables[index];
+        let typed = table.typed;
+        let (rows, rules, plans) = table.parts();
+        let mut awake = std::mem::take(&mut rows.awake);
+        let (mut to_plan, mut gone, mut bytes) =
+            (Vec::with_capacity(awake.len()), Vec::new(), 0_u64);
+        wanting.reserve(awake.len());
         awake.retain(|&id| {
-            let Some(job) = self.rows.get(id) else {
+            let Some(job) = rows.get_mut(id) else {
                 return false;
             };
-            let entity = job.entity;
-            let Some(view) = lookup(entity) else {
-                // A resource that was taken out, and not put back.
-                self.remove(entity);
+            let Some(view) = self.viewer.view(&typed, job.entity) else {
+                gone.push(job.entity);
                 return false;
             };
             job.notice(view.changed);
             job.awake = match view.mode {
                 ComputeMode::OnChange => job.due,
-                ComputeMode::EveryFrame => !job.halted,
+                ComputeMode::EveryFrame => job.failure.is_none(),
                 ComputeMode::Manual => false,
             };
-            if job.awake && !view.disabled {
-                wanting.push((id, view));
+            let wants_to_run = job.awake && !view.disabled;
+            wanting.extend(wants_to_run.then_some((id, view)));
+            // What a job shares is on the GPU for others whether it runs or not.
+            if wants_to_run || !rules.layout.shared.is_empty() {
+                bytes = bytes.saturating_add(if job.touched {
+                    job.fields.bytes_in(rules.layout.plain, rules.layout)
+                } else {
+                    0
+                });
+                to_plan.push((id, view.data));
             }
             job.awake
         });
-        self.rows.awake = awake;
-        wanting
-    }
+        rows.awake = awake;
 
-    fn admit_requests<'a>(&mut self, frame: u64, lookup: Lookup<'a, '_>, lanes: &mut Lanes<'a>) {
-        let mut held_back = HashSet::new();
-        for mut command in std::mem::take(&mut self.queue) {
-            let Some((view, job)) = self
-                .rows
-                .get(command.job)
-                .and_then(|job| Some((lookup(job.entity)?, job)))
-            else {
-                continue;
-            };
-            let is_read = matches!(command.action, Action::Read(_));
-            if held_back.contains(&command.job.slot) || !job.admit(view.delivery, !is_read) {
-                held_back.insert(command.job.slot);
-                self.queue.push(command);
-                continue;
-            }
-            job.queued -= 1;
-            if is_read && view.mode != ComputeMode::Manual {
-                command.ticket = Ticket {
-                    frame,
-                    phase: Phase::AfterRuns,
-                    ..command.ticket
-                };
-            }
-            lanes.push(command, view);
-        }
-    }
-
-    fn admit_automatic_runs<'a>(
-        &mut self,
-        frame: u64,
-        mut wanting: Vec<(JobId, View<'a>)>,
-        lanes: &mut Lanes<'a>,
-    ) {
-        let (rows, rules) = self.rows_and_rules();
-        let (mut touched, mut bytes) = (Vec::new(), 0_usize);
-        wanting.retain(|&(id, view)| {
-            let Some(job) = rows.get(id) else {
-                return false;
-            };
-            let admitted = job.queued == 0 && job.admit(view.delivery, true);
-            if admitted && job.touched {
-                bytes = bytes.saturating_add(job.bytes(rules.layout));
-                touched.push((id, view.data));
-            }
-            admitted
-        });
-
-        parallel::for_each_part(&mut rows.pair(touched), bytes, |jobs| {
-            let mut scratch = Vec::new();
+        let mut jobs = rows.pair(to_plan);
+        parallel::for_each_part(&mut jobs, bytes as usize, |jobs| {
+            let (mut scratch, mut passes) = (Vec::new(), Passes::default());
             for (job, data) in jobs {
                 job.compare(*data, rules, &mut scratch);
+                plans.replan(job, *data, rules.layout, &mut passes);
             }
         });
 
-        for (id, view) in wanting {
-            if let Some(job) = rows.get(id) {
-                let action = job.next_run(view.data, rules);
-                (job.due, job.halted) = (false, matches!(action, Action::Refuse(_)));
-                let ticket = Ticket {
-                    frame,
-                    phase: Phase::Automatic,
-                    rank: id.serial,
-                };
-                lanes.push(
-                    Command {
-                        ticket,
-                        job: id,
-                        action,
-                    },
-                    view,
-                );
-            }
-        }
+        let shares = !rules.layout.shared.is_empty();
+        let inputs: Vec<_> = jobs
+            .iter()
+            .take_while(|_| shares)
+            .filter_map(|(job, _)| job.inputs().cloned())
+            .collect();
+        inputs
+            .iter()
+            .for_each(|inputs| self.tables.watch_vecs(inputs));
+        gone.into_iter()
+            .for_each(|entity| self.tables.remove(typed.id, entity));
     }
 
-    /// Once there is an `obstacle`, every later command fails with it.
-    fn record(
-        &mut self,
-        index: usize,
-        lanes: Lanes,
-        mut obstacle: Option<ComputeError>,
-        backend: &mut Backend,
-        fusion: bool,
-    ) {
-        for (delivery, mut commands) in Lanes::ORDER.into_iter().zip(lanes.0) {
-            if commands.is_empty() {
-                continue;
-            }
-            if !commands.is_sorted_by_key(|scheduled| scheduled.command.ticket) {
-                commands.sort_unstable_by_key(|scheduled| scheduled.command.ticket);
-            }
-            let executor = backend.executor.as_mut().ok();
-            let mut recorder =
-                executor.map(|executor| executor.recorder(delivery, &mut backend.stats));
-
-            let mut answers = Vec::new();
-            for mut commands in into_waves(commands, &self.layout) {
-                if let (None, Some(Ok(pipelines)), Some(storage), Some(recorder)) = (
-                    &obstacle,
-                    &self.kernel.compiled,
-                    &mut self.storage,
-                    &mut recorder,
-                ) {
-                    let wave = Wave {
-                        commands: &commands,
-                        layout: &self.layout,
-                        pipelines,
-                        fusion,
-                    };
-                    match wave.record(storage, recorder) {
-                        Ok(recorded) if answers.is_empty() => answers = recorded,
-                        Ok(recorded) => answers.extend(recorded),
-                        Err(error) => self.refuse_queue(obstacle.insert(error)),
-                    }
+    fn queue_all_patches(&mut self) {
+        let Ok(executor) = &self.backend.executor else {
+            return;
+        };
+        let vecs: Vec<_> = self
+            .tables
+            .vecs
+            .values()
+            .filter_map(|(vec, _)| vec.upgrade())
+            .collect();
+        for vec in vecs {
+            self.tables.queue_patches(&vec);
+            // A handle that is taken late has the buffer cut to size and published.
+            if let Some(len) = executor.memory.vecs.len_if_unpublished(&vec) {
+                let is_queued = |command: &Command| matches!(command, Command::Patch(_, queued) if queued.vec.id == vec.id);
+                if !self.tables.queue.iter().any(is_queued) {
+                    let ticket = self.tables.next_ticket();
+                    self.tables.queue.push(Command::Patch(
+                        ticket,
+                        Patches {
+                            vec,
+                            patches: Vec::new(),
+                            len,
+                        },
+                    ));
                 }
-                if let Some(error) = &obstacle {
-                    for Scheduled { command, .. } in &mut commands {
-                        if let Some(job) = self.rows.get(command.job) {
-                            job.refuse(&mut command.action, error);
-                        }
-                        answers.push(Answer::failure(command, error));
-                    }
-                }
-            }
-            match recorder {
-                Some(recorder) => recorder.finish(index, answers),
-                None => self.receive(answers),
             }
         }
     }

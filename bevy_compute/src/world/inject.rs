@@ -15,32 +15,54 @@ use bevy::{
 };
 
 use super::{
-    ComputeWorld, Tables,
-    job::{Delivered, Job},
-    table::{Arrival, JobTable, Typed, erase},
+    ComputeWorld,
+    backend::Backend,
+    fields::Delivered,
+    job::Job,
+    tables::{Table, Tables, Typed, erase},
 };
 use crate::{
     Compute, ComputeFailed,
     declare::layout::JobData,
-    executor::{answer::Outcome, download::Downloaded},
+    executor::{
+        answer::{Answer, Outcome},
+        download::Downloaded,
+        image_download::ImageDownload,
+        textures::fingerprint,
+    },
     parallel,
 };
 
 #[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct WriteResults;
 
+pub(super) struct Arrival {
+    answer: Answer,
+    /// Set if the results were written ahead of the event.
+    written: Option<Written>,
+}
+
+impl Arrival {
+    pub fn new(answer: Answer) -> Self {
+        Self {
+            answer,
+            written: None,
+        }
+    }
+}
+
 /// A result that is in its component.
-pub(super) struct Written {
+struct Written {
     entity: Entity,
     /// The component's change tick just after.
     tick: Tick,
     delivered: Delivered,
 }
 
-pub(crate) fn inject(world: &mut World) {
+pub(super) fn deliver_answers(world: &mut World) {
     let any_arrived = world
         .resource_mut::<ComputeWorld>()
-        .scope(|tables, backend| {
+        .scope(|tables, backend, _| {
             backend.collect(tables);
             tables.tables.iter().any(|table| !table.arrived.is_empty())
         });
@@ -57,14 +79,12 @@ pub(crate) fn inject(world: &mut World) {
         .iter_mut()
         .map(|table| std::mem::take(&mut table.arrived))
         .collect();
-    let mut order: Vec<_> = (arrivals.iter_mut().enumerate())
-        .flat_map(|(index, arrivals)| arrivals.iter_mut().map(move |arrival| (index, arrival)))
-        .collect();
-    order.sort_by_key(|(_, arrival)| arrival.answer.ticket);
+    let mut order: Vec<_> = arrivals.iter_mut().flatten().collect();
+    order.sort_by_key(|arrival| arrival.answer.ticket);
 
     let untouched_at = world.change_tick();
-    for (index, arrival) in order {
-        let typed = typed[index];
+    for arrival in order {
+        let typed = &typed[arrival.answer.job.table as usize];
         // Running an observer advances the tick. Until one has, nothing can have changed.
         let nothing_ran = world.change_tick() == untouched_at;
         let intact = |written: &Written| {
@@ -72,14 +92,16 @@ pub(crate) fn inject(world: &mut World) {
         };
         match arrival.written.take().filter(intact) {
             Some(written) => (typed.trigger_computed)(world, written.entity, written.delivered),
-            None => _ = announce(world, index, typed, arrival, &downloaded),
+            None => _ = announce(world, typed, &arrival.answer, &downloaded),
         }
         // An observer's commands take effect before the next event.
-        world.flush();
+        if world.change_tick() != untouched_at {
+            world.flush();
+        }
     }
 }
 
-fn changed_at(world: &World, entity: Entity, typed: Typed) -> Option<Tick> {
+fn changed_at(world: &World, entity: Entity, typed: &Typed) -> Option<Tick> {
     Some(
         world
             .get_entity(entity)
@@ -92,30 +114,41 @@ fn changed_at(world: &World, entity: Entity, typed: Typed) -> Option<Tick> {
 /// Returns `None` if the job is gone, and so there is no event.
 fn announce(
     world: &mut World,
-    index: usize,
-    typed: Typed,
-    arrival: &Arrival,
+    typed: &Typed,
+    answer: &Answer,
     downloaded: &Downloaded,
 ) -> Option<()> {
-    let id = arrival.answer.job;
-    let entity = world.resource_mut::<ComputeWorld>().tables().tables[index]
-        .rows
-        .get(id)?
-        .entity;
+    let id = answer.job;
+    let mut compute = world.resource_mut::<ComputeWorld>();
+    let table = compute.tables().table(id);
+    let (entity, layout) = (table.rows.get(id)?.entity, table.layout.clone());
     changed_at(world, entity, typed)?;
+    let field = |binding: usize| layout.bindings[binding].field();
 
-    match &arrival.answer.outcome {
-        Outcome::Ran { number, results } => {
+    match &answer.outcome {
+        Outcome::Ran(results) => {
             let delivered = world.resource_scope(|world, mut compute: Mut<ComputeWorld>| {
-                let (rows, rules) = compute.tables().tables[index].rows_and_rules();
+                let (rows, rules, _) = compute.tables().table_mut(id).parts();
                 let mut data = (typed.get_mut)(world, entity)?;
-                Some(rows.get(id)?.deliver(
-                    (*number, results),
+                let mut delivered = rows.get_mut(id)?.deliver(
+                    results,
                     downloaded,
                     &mut data,
                     rules,
                     &mut Vec::new(),
-                ))
+                );
+                for image in &results.images {
+                    if write_image(image, downloaded, world, &mut compute.world.resource_mut())
+                        .is_none()
+                    {
+                        delivered.outdated = true;
+                        delivered.displaced.push((
+                            field(image.binding).position,
+                            Box::new(image.to_image(downloaded)),
+                        ));
+                    }
+                }
+                Some(delivered)
             })?;
             // Or the first observer's edit would have the result's tick, and pass for it.
             world.increment_change_tick();
@@ -126,27 +159,79 @@ fn announce(
             elements,
             location,
         } => {
-            let layout = world.resource_mut::<ComputeWorld>().tables().tables[index]
-                .layout
-                .clone();
-            let field = layout.bindings[*binding].field();
-            let value = (field.codec.create)(elements.len(), downloaded.bytes(*location))?;
-            (typed.trigger_read)(world, entity, elements.clone(), (field.position, value));
+            let value =
+                (field(*binding).codec.create)(elements.len(), downloaded.bytes(*location))?;
+            (typed.trigger_read)(
+                world,
+                entity,
+                elements.clone(),
+                (field(*binding).position, value),
+            );
+        }
+        Outcome::ReadImage(image) => {
+            (typed.trigger_read)(
+                world,
+                entity,
+                0..1,
+                (
+                    field(image.binding).position,
+                    Box::new(image.to_image(downloaded)),
+                ),
+            );
         }
         Outcome::Failed(error) => {
             let mut compute = world.resource_mut::<ComputeWorld>();
-            let last_logged = &mut compute.tables().tables[index].last_logged;
-            if last_logged.as_ref() != Some(error) {
-                error!("{}", last_logged.insert(*error.clone()));
+            if compute
+                .tables()
+                .table_mut(id)
+                .last_logged
+                .replace(error.clone())
+                .as_ref()
+                != Some(error)
+            {
+                error!("{error}");
             }
             world.trigger(ComputeFailed {
                 entity,
-                error: *error.clone(),
+                error: (**error).clone(),
                 job: typed.id,
             });
         }
     }
     Some(())
+}
+
+/// Returns `None`, and leaves the asset alone, if that was edited or removed since the run was sent.
+fn write_image(
+    download: &ImageDownload,
+    downloaded: &Downloaded,
+    world: &mut World,
+    backend: &mut Backend,
+) -> Option<()> {
+    let texture = backend
+        .executor
+        .as_mut()
+        .ok()?
+        .memory
+        .textures
+        .get_mut(&download.image)?;
+    // Untracked, or Bevy would upload it again.
+    let image = world
+        .get_resource_mut::<Assets<Image>>()?
+        .into_inner()
+        .get_mut_untracked(download.image)?;
+    // An edit's event comes late in the frame, so the version does not show the very latest.
+    let unedited = texture.version == download.version
+        && (image.data.is_none() && texture.raw.size() == image.texture_descriptor.size
+            || texture.fingerprint == fingerprint(image));
+    unedited.then(|| {
+        download.unpack(
+            downloaded,
+            image.data_order,
+            image.data.get_or_insert_default(),
+        );
+        texture.fingerprint = fingerprint(image);
+    })
 }
 
 pub(super) fn write_results<C: Compute>(
@@ -159,7 +244,11 @@ pub(super) fn write_results<C: Compute>(
         types,
         ..
     } = compute.tables();
-    if let Some(&index) = types.get(&TypeId::of::<C>()) {
+    for &index in types
+        .get(&TypeId::of::<C>())
+        .into_iter()
+        .flat_map(|known| known.tables.values())
+    {
         let jobs = &mut jobs;
         let borrow = move |entities: &EntityIndexSet| {
             let jobs = jobs;
@@ -174,10 +263,10 @@ pub(super) fn write_results<C: Compute>(
 /// Borrows the components of those entities that have one, in the same order.
 type Borrow<'a> = Box<dyn FnOnce(&EntityIndexSet) -> Vec<(Entity, Mut<'a, JobData>)> + 'a>;
 
-impl JobTable {
+impl Table {
     fn write_first_results(&mut self, borrow: Borrow, downloaded: &Downloaded) {
         let mut arrived = std::mem::take(&mut self.arrived);
-        let (rows, rules) = self.rows_and_rules();
+        let (rows, rules, _) = self.parts();
         let firsts = rows.pair(
             arrived
                 .iter_mut()
@@ -192,9 +281,11 @@ impl JobTable {
             Vec::with_capacity(firsts.len());
         for (job, arrival) in firsts {
             if let Some((_, data)) = components.next_if(|(entity, _)| *entity == job.entity)
-                && let Outcome::Ran { results, .. } = &arrival.answer.outcome
+                && let Outcome::Ran(results) = &arrival.answer.outcome
+                && results.images.is_empty()
             {
                 bytes += results
+                    .locations
                     .iter()
                     .map(|location| location.size())
                     .sum::<usize>();
@@ -205,9 +296,8 @@ impl JobTable {
         parallel::for_each_part(&mut tasks, bytes, |tasks| {
             let mut scratch = Vec::new();
             for (job, arrival, data) in tasks {
-                if let Outcome::Ran { number, results } = &arrival.answer.outcome {
-                    let delivered =
-                        job.deliver((*number, results), downloaded, data, rules, &mut scratch);
+                if let Outcome::Ran(results) = &arrival.answer.outcome {
+                    let delivered = job.deliver(results, downloaded, data, rules, &mut scratch);
                     arrival.written = Some(Written {
                         entity: job.entity,
                         tick: data.last_changed(),

@@ -1,222 +1,259 @@
-//! One job's row: what Rust held when last seen, and what the GPU has yet to be told.
+//! One job's row: whether it wants to run, what its next run is, and what is on its way.
+
+use std::sync::Arc;
 
 use bevy::ecs::{
     change_detection::{DetectChanges, Mut, Tick},
     entity::Entity,
 };
-use smallvec::SmallVec;
 
+use super::fields::{Delivered, Fields, Rules};
 use crate::{
     ComputeDelivery, ComputeError,
-    commands::{Action, Run},
+    commands::{Action, JobId, Run, SharedPlan},
     declare::{
         binding_set::BindingSet,
-        events::Carried,
         layout::{JobData, JobLayout},
+        passes::KernelKey,
+        plan::Inputs,
     },
-    executor::download::{Downloaded, Location},
+    executor::{answer::Results, download::Downloaded},
+    schedule::Step,
 };
 
-/// A job type's layout, and the most bytes that the device takes in each binding.
-#[derive(Clone, Copy)]
-pub(super) struct Rules<'a> {
-    pub layout: &'a JobLayout,
-    pub max_bytes: &'a [u64],
-}
+/// What a job's passes came to when they were last asked for.
+pub(super) type Planned = Result<(Arc<SharedPlan>, Option<Arc<Inputs>>), Arc<ComputeError>>;
 
 pub(super) struct Job {
     pub entity: Entity,
-    pub serial: u64,
-    fields: SmallVec<[Tracked; 2]>,
+    pub id: JobId,
+    pub fields: Fields,
     /// The component's change tick when last seen. Results set it too, so they are not edits.
     pub seen: Option<Tick>,
     /// Whether the component changed since its fields were last compared.
     pub touched: bool,
-    /// The bindings that the next run must replace.
-    unsent: BindingSet,
+    pub planned: Option<Planned>,
     runs: u64,
     memory: Memory,
+    history: Option<Box<History>>,
 
     /// Whether `OnChange` owes it a run.
     pub due: bool,
-    /// Set when an automatic run fails, so that `EveryFrame` reports it once.
-    pub halted: bool,
+    /// Why its last run failed, until something changes. `EveryFrame` holds off meanwhile.
+    pub failure: Option<Arc<ComputeError>>,
     /// Whether it is in its table's list of jobs to look at.
     pub awake: bool,
     pub queued: u32,
-    in_flight: u32,
-    lane: ComputeDelivery,
+    /// The frame and step of its latest command.
+    pub latest: Option<(u64, Step)>,
+    flight: Flight,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Tracked {
-    fingerprint: u128,
-    len: usize,
-    /// The first run that has the latest edit. Results of earlier runs must not overwrite it.
-    first_run: u64,
+/// What few jobs have.
+#[derive(Default)]
+struct History {
+    /// The `once` passes that have run.
+    done: Vec<KernelKey>,
+    /// Runs up to this number were built on one that failed, and fail with it.
+    void: Option<(u64, Arc<ComputeError>)>,
+}
+
+/// Its commands that have no answer yet.
+#[derive(Default)]
+struct Flight {
+    commands: u32,
+    runs: u32,
+    delivery: ComputeDelivery,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Memory {
-    Intact,
+    Unused,
+    /// With whether its runs left something there that Rust has no copy of.
+    InUse {
+        gpu_only: bool,
+    },
     /// The device was lost, and Rust has all that it held.
     Restorable,
     Lost,
 }
 
-/// What a run's event says.
-pub(super) struct Delivered {
-    pub outdated: bool,
-    pub displaced: Vec<Carried>,
-}
-
 impl Job {
-    pub fn new(entity: Entity, serial: u64, layout: &JobLayout) -> Self {
+    pub fn new(entity: Entity, id: JobId, layout: &JobLayout) -> Self {
         Self {
             entity,
-            serial,
-            fields: smallvec::smallvec![Tracked::default(); layout.bindings.len()],
+            id,
+            fields: Fields::new(layout),
             seen: None,
             touched: true,
-            unsent: layout.all,
+            planned: None,
             runs: 0,
-            memory: Memory::Intact,
+            memory: Memory::Unused,
+            history: None,
             due: true,
-            halted: false,
+            failure: None,
             awake: false,
             queued: 0,
-            in_flight: 0,
-            lane: ComputeDelivery::NextFrame,
+            latest: None,
+            flight: Flight::default(),
         }
     }
 
     pub fn notice(&mut self, changed: Tick) {
         if self.seen.replace(changed) != Some(changed) {
-            (self.touched, self.due, self.halted) = (true, true, false);
+            self.touched = true;
+            self.rerun();
         }
     }
 
-    /// The bytes that it had when last compared.
-    pub fn bytes(&self, layout: &JobLayout) -> usize {
-        let sizes = layout
-            .bindings
-            .iter()
-            .zip(&self.fields)
-            .map(|(b, f)| b.shape.bytes(f.len));
-        sizes.fold(0, usize::saturating_add)
+    /// Something that it uses has changed.
+    pub fn rerun(&mut self) {
+        (self.due, self.failure) = (true, None);
     }
 
-    /// Finds out which fields were edited.
+    pub fn plan(&self) -> Option<&SharedPlan> {
+        Some(&self.planned.as_ref()?.as_ref().ok()?.0)
+    }
+
+    pub fn inputs(&self) -> Option<&Arc<Inputs>> {
+        self.planned.as_ref()?.as_ref().ok()?.1.as_ref()
+    }
+
+    pub fn done_once(&self) -> &[KernelKey] {
+        self.history.as_ref().map_or(&[], |history| &history.done)
+    }
+
+    /// Finds out which fields were edited. A `GpuVec` can be, through another share, at any time.
     pub fn compare(&mut self, data: &JobData, rules: Rules, scratch: &mut Vec<u8>) {
-        if !std::mem::take(&mut self.touched) {
-            return;
-        }
         let layout = rules.layout;
-        for index in (layout.all - layout.outputs).iter() {
-            let binding = &layout.bindings[index];
-            let len = binding.len(data);
-            // A field that will be refused is not worth reading.
-            let fits = binding.shape.bytes(len) as u64 <= rules.max_bytes[index];
-            let fingerprint = if fits {
-                binding.fingerprint(data, len, scratch)
-            } else {
-                len as u128
-            };
-            if fingerprint != self.fields[index].fingerprint {
-                self.fields[index] = Tracked {
-                    fingerprint,
-                    len,
-                    first_run: self.runs + 1,
-                };
-                self.unsent |= BindingSet::of(index);
-            }
-        }
-        for index in layout.outputs.iter() {
-            let extent = layout.bindings[index].extent;
-            let len = layout.bindings[extent].shape.items(self.fields[extent].len);
-            if std::mem::replace(&mut self.fields[index].len, len) != len {
-                self.unsent |= BindingSet::of(index);
-            }
+        let own = if std::mem::take(&mut self.touched) {
+            layout.plain | layout.appended
+        } else {
+            BindingSet::EMPTY
+        };
+        if !(own | layout.shared).is_empty() {
+            self.fields
+                .compare(own | layout.shared, self.runs + 1, data, rules, scratch);
         }
     }
 
-    /// Describes a run on the values that were last compared.
+    /// Describes a run on the values that were last compared and planned.
     pub fn next_run(&mut self, data: &JobData, rules: Rules) -> Action {
         let layout = rules.layout;
-        if self.memory == Memory::Lost {
-            return Action::refuse(ComputeError::StateLost {
+        let lost = || {
+            Arc::new(ComputeError::StateLost {
                 job: layout.name.clone(),
-            });
-        }
-        for ((binding, field), &limit) in layout
-            .bindings
-            .iter()
-            .zip(&self.fields)
-            .zip(rules.max_bytes)
+            })
+        };
+        let planned = self
+            .planned
+            .clone()
+            .filter(|_| self.memory != Memory::Lost)
+            .unwrap_or_else(|| Err(lost()));
+        let (plan, inputs) = match self
+            .fields
+            .check_sizes(rules)
+            .map_err(Arc::new)
+            .and(planned)
         {
-            let bytes = binding.shape.bytes(field.len) as u64;
-            if bytes > limit {
-                return Action::refuse(ComputeError::TooLarge {
-                    field: binding.name.clone(),
-                    bytes,
-                    limit,
-                });
-            }
-        }
+            Ok(planned) => planned,
+            Err(error) => return Action::Refuse(error, self.inputs().cloned()),
+        };
 
-        let replaced = std::mem::take(&mut self.unsent);
+        let replaced = std::mem::take(&mut self.fields.unsent);
         let mut outputs = replaced & layout.outputs;
         if self.memory == Memory::Restorable {
             let differs =
-                |&index: &usize| layout.bindings[index].len(data) != self.fields[index].len;
+                |&index: &usize| layout.bindings[index].len(data) != self.fields.len(index);
             outputs = outputs.iter().filter(differs).collect();
         }
-        let zeroes = outputs | layout.cleared;
+        if !plan.plan.once.is_empty() {
+            self.history
+                .get_or_insert_default()
+                .done
+                .extend_from_slice(&plan.plan.once);
+        }
+        let zeroes = outputs | (layout.cleared & layout.plain);
         self.runs += 1;
         Action::Run(Run {
             number: self.runs,
-            lens: self.fields.iter().map(|field| field.len as u32).collect(),
+            plan,
+            inputs,
+            lens: self.fields.lens(),
             uploads: replaced - zeroes,
             zeroes,
             snapshot: None,
         })
     }
 
-    /// Fails an action that was never recorded. What a run would have sent is left for the next.
-    pub fn refuse(&mut self, action: &mut Action, error: &ComputeError) {
-        match action {
-            Action::Run(run) => {
-                self.unsent |= run.uploads | run.zeroes;
-                self.halted = true;
-            }
-            Action::Read(_) => {}
-            Action::Refuse(_) => return,
+    /// The error of an earlier run that this one was built on.
+    pub fn voids(&self, run: &Run) -> Option<&Arc<ComputeError>> {
+        let (last, error) = self.history.as_ref()?.void.as_ref()?;
+        (run.number <= *last).then_some(error)
+    }
+
+    /// Notes that a run was not done. What it would have sent is left for the next.
+    pub fn fail(&mut self, action: &Action, error: &Arc<ComputeError>) {
+        self.failure = Some(error.clone());
+        let Action::Run(run) = action else {
+            return;
+        };
+        let (replaced, once) = (run.uploads | run.zeroes, &run.plan.plan.once);
+        self.fields.unsent |= replaced;
+        // A run only carries what changed since the one before.
+        if self.voids(run).is_none() && !(replaced.is_empty() && once.is_empty()) {
+            self.history.get_or_insert_default().void = Some((self.runs, error.clone()));
         }
-        *action = Action::refuse(error.clone());
-    }
-
-    /// Takes a place on the GPU, unless a run would pass the cap or answers could pass each other.
-    pub fn admit(&mut self, delivery: ComputeDelivery, is_run: bool) -> bool {
-        let capped = is_run && delivery == ComputeDelivery::WhenReady;
-        let full = capped && self.in_flight >= ComputeDelivery::MAX_IN_FLIGHT;
-        if full || (delivery != self.lane && self.in_flight > 0) {
-            return false;
+        if let Some(history) = &mut self.history {
+            history.done.retain(|done| !once.contains(done));
         }
-        self.lane = delivery;
-        self.in_flight += 1;
-        true
     }
 
-    pub fn answered(&mut self) {
-        self.in_flight -= 1;
+    pub fn recorded(&mut self, run: &Run, layout: &JobLayout) {
+        let written = layout.writable | run.plan.plan.overwritten;
+        let kept = written - layout.staging - layout.cleared;
+        let gpu_only = !kept.is_empty() || self.memory == Memory::InUse { gpu_only: true };
+        (self.memory, self.failure) = (Memory::InUse { gpu_only }, None);
     }
 
-    /// `was_on_gpu` is whether it had memory on the device that is gone.
-    pub fn forget_gpu(&mut self, layout: &JobLayout, was_on_gpu: bool) {
-        self.unsent = layout.all;
-        self.halted |= self.in_flight > 0;
-        if was_on_gpu {
-            self.memory = if layout.keeps_gpu_only_state() {
+    /// Whether a command can go: not if a run would pass the cap, or answers could pass each other.
+    pub fn has_room(&self, delivery: ComputeDelivery, is_run: bool) -> bool {
+        let Flight {
+            commands,
+            runs,
+            delivery: current,
+        } = self.flight;
+        let capped = is_run
+            && delivery == ComputeDelivery::WhenReady
+            && runs >= ComputeDelivery::MAX_IN_FLIGHT;
+        !capped && (delivery == current || commands == 0)
+    }
+
+    pub fn sent(&mut self, delivery: ComputeDelivery, is_run: bool) {
+        let Flight { commands, runs, .. } = self.flight;
+        self.flight = Flight {
+            commands: commands + 1,
+            runs: runs + u32::from(is_run),
+            delivery,
+        };
+    }
+
+    pub fn answered(&mut self, is_run: bool) {
+        self.flight.commands -= 1;
+        self.flight.runs -= u32::from(is_run);
+    }
+
+    /// The device is gone, and the runs that were described for it with it.
+    pub fn forget_gpu(&mut self, layout: &JobLayout, error: &Arc<ComputeError>) {
+        self.fields.unsent = layout.plain;
+        if self.flight.runs > 0 {
+            self.failure = Some(error.clone());
+        }
+        if self.queued > 0 {
+            self.history.get_or_insert_default().void = Some((self.runs, error.clone()));
+        }
+        if let Memory::InUse { gpu_only } = self.memory {
+            self.memory = if gpu_only {
                 Memory::Lost
             } else {
                 Memory::Restorable
@@ -224,10 +261,9 @@ impl Job {
         }
     }
 
-    /// Writes the results of run `number` into the fields that were not edited since it was sent.
     pub fn deliver(
         &mut self,
-        (number, results): (u64, &[Location]),
+        results: &Results,
         downloaded: &Downloaded,
         data: &mut Mut<JobData>,
         rules: Rules,
@@ -235,29 +271,10 @@ impl Job {
     ) -> Delivered {
         self.notice(data.last_changed());
         self.compare(&**data, rules, scratch);
-
-        let mut displaced = Vec::new();
-        for (index, &location) in rules.layout.staging.iter().zip(results) {
-            let (binding, tracked) = (&rules.layout.bindings[index], &mut self.fields[index]);
-            let (field, bytes) = (binding.field(), downloaded.bytes(location));
-            let len = binding.shape.len_in(bytes.len());
-            if tracked.first_run > number {
-                displaced
-                    .extend((field.codec.create)(len, bytes).map(|value| (field.position, value)));
-                continue;
-            }
-            (field.codec.decode)(data.field_mut(field.position), len, bytes);
-            if !rules.layout.outputs.contains(index) {
-                tracked.fingerprint = binding.fingerprint(&**data, binding.len(&**data), scratch);
-            }
-        }
+        let delivered = self
+            .fields
+            .deliver(results, downloaded, data, rules, scratch);
         self.seen = Some(data.last_changed());
-        if self.memory == Memory::Restorable {
-            self.memory = Memory::Intact;
-        }
-        Delivered {
-            outdated: self.fields.iter().any(|field| field.first_run > number),
-            displaced,
-        }
+        delivered
     }
 }

@@ -1,25 +1,33 @@
-//! Keeps a job type's pipelines in step with its shader and the device.
+//! Keeps one kernel's pipelines in step with its shader and the device.
 
 use std::sync::Arc;
 
 use bevy::tasks::{AsyncComputeTaskPool, Task, futures::check_ready};
 
 use crate::{
-    Compute, ComputeError,
-    declare::layout::JobLayout,
+    ComputeError,
+    declare::{layout::JobLayout, passes::KernelKey},
     executor::{device::Device, pipelines::Pipelines},
     shader::{
-        ShaderOptions,
+        Defaults, Recipe,
         sources::{Progress, ShaderAssets, SourceWatcher, Sources},
     },
 };
 
-type Compiled = Result<Pipelines, ComputeError>;
+type Compiled = Result<Arc<Pipelines>, Arc<ComputeError>>;
+
+/// What compiling any kernel of a job type takes.
+pub(super) struct Workshop<'a> {
+    pub assets: &'a ShaderAssets<'a>,
+    pub layout: &'a Arc<JobLayout>,
+    pub defaults: &'a Defaults,
+    pub device: Option<&'a Device>,
+}
 
 pub(super) struct Kernel {
     watcher: SourceWatcher,
-    options: ShaderOptions,
     sources: Option<Arc<Sources>>,
+    has_settled: bool,
     task: Option<Task<Compiled>>,
     /// Whether the sources or the device are newer than the last task.
     stale: bool,
@@ -27,31 +35,45 @@ pub(super) struct Kernel {
     pub compiled: Option<Compiled>,
 }
 
+/// What a poll found.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Change {
+    Nothing,
+    /// `compiled` may be different.
+    Status,
+    /// The shader is not what it was.
+    Reload,
+}
+
 impl Kernel {
-    pub fn of<C: Compute>() -> Self {
+    pub fn new(key: &KernelKey, defaults: &Defaults) -> Self {
         Self {
-            watcher: SourceWatcher::new(C::compute_shader()),
-            options: ShaderOptions::of::<C>(),
+            watcher: SourceWatcher::new(defaults.shader(key)),
             sources: None,
+            has_settled: false,
             task: None,
             stale: false,
             compiled: None,
         }
     }
 
-    /// Returns whether the shader changed.
-    pub fn poll(
-        &mut self,
-        assets: &ShaderAssets,
-        layout: &Arc<JobLayout>,
-        device: Option<&Device>,
-    ) -> bool {
-        let progress = self.watcher.poll(assets);
-        let changed = matches!(progress, Progress::Loaded(_) | Progress::Failed(_));
+    pub fn poll(&mut self, key: &KernelKey, workshop: &Workshop) -> Change {
+        let progress = self.watcher.poll(workshop.assets);
+        let mut change = match progress {
+            Progress::Unchanged => Change::Nothing,
+            Progress::Loaded(_) | Progress::Failed(_)
+                if std::mem::replace(&mut self.has_settled, true) =>
+            {
+                Change::Reload
+            }
+            _ => Change::Status,
+        };
         match progress {
             Progress::Unchanged => {}
             Progress::Loading => (self.sources, self.compiled) = (None, None),
-            Progress::Failed(error) => (self.sources, self.compiled) = (None, Some(Err(error))),
+            Progress::Failed(error) => {
+                (self.sources, self.compiled) = (None, Some(Err(Arc::new(error))))
+            }
             Progress::Loaded(sources) => {
                 self.sources = Some(sources.into());
                 self.invalidate();
@@ -61,19 +83,32 @@ impl Kernel {
         if let Some(compiled) = self.task.as_mut().and_then(check_ready) {
             self.task = None;
             if !self.stale && self.sources.is_some() {
-                self.compiled = Some(compiled);
+                (self.compiled, change) = (Some(compiled), Change::Status);
             }
         }
         if let (true, None, Some(sources), Some(device)) =
-            (self.stale, &self.task, &self.sources, device)
+            (self.stale, &self.task, &self.sources, workshop.device)
         {
-            let (sources, layout, device) = (sources.clone(), layout.clone(), device.clone());
-            let options = self.options.clone();
-            let compile = async move { Pipelines::compile(&sources, &options, &layout, &device) };
-            self.task = Some(AsyncComputeTaskPool::get().spawn(compile));
+            let (sources, key, device) = (sources.clone(), key.clone(), device.clone());
+            let (defaults, layout) = (workshop.defaults.clone(), workshop.layout.clone());
             self.stale = false;
+            self.task = Some(AsyncComputeTaskPool::get().spawn(async move {
+                let recipe = Recipe {
+                    sources: &sources,
+                    key: &key,
+                    defaults: &defaults,
+                    layout: &layout,
+                };
+                Pipelines::compile(&recipe, &device)
+                    .map(Arc::new)
+                    .map_err(Arc::new)
+            }));
         }
-        changed
+        change
+    }
+
+    pub fn is_compiling(&self) -> bool {
+        self.task.is_some()
     }
 
     /// Has the sources compiled again.
@@ -85,14 +120,15 @@ impl Kernel {
 }
 
 /// Some drivers crash if the process exits while a thread is inside them.
-#[cfg(not(target_family = "wasm"))]
 impl Drop for Kernel {
     fn drop(&mut self) {
-        if let Some(task) = self.task.take() {
-            // Without threads the task is not running, and there is nothing to wait for.
-            if bevy::tasks::cfg::multi_threaded!() {
-                bevy::tasks::block_on(task.cancel());
-            }
+        // Without threads the task is not running, and there is nothing to wait for.
+        if let Some(task) = self
+            .task
+            .take()
+            .filter(|_| bevy::tasks::cfg::multi_threaded!())
+        {
+            bevy::tasks::block_on(task.cancel());
         }
     }
 }

@@ -1,48 +1,39 @@
 //! The Compute World: the one home of GPU state, and its two phases.
 
+mod admit;
 mod backend;
+mod dependencies;
 mod extract;
-pub(crate) mod inject;
+mod fields;
+mod inject;
 mod job;
 mod kernel;
+pub(crate) mod open;
+mod plans;
+mod readiness;
+mod record;
+pub(crate) mod renderer;
 pub(crate) mod request;
 mod rows;
-mod table;
+mod tables;
+mod view;
 pub(crate) mod wiring;
 
 use std::any::TypeId;
 
-use bevy::{
-    ecs::{change_detection::Mut, resource::Resource, world::World},
-    utils::TypeIdMap,
-};
+use bevy::ecs::{change_detection::Mut, resource::Resource, world::World};
 
-use self::{backend::Backend, table::JobTable};
-use crate::{Compute, ComputeError, declare::layout::job_name, executor::download::Downloaded};
+use self::{backend::Backend, extract::ShaderEvents, tables::Tables};
+use crate::{Compute, ComputeError, declare::layout::job_name, executor::Executor};
 
 /// Holds every job's buffers, pipelines and pending commands, so that components are plain data.
 ///
-/// It is a [`World`] inside a resource of the app's world. Systems use it through
-/// [`Gpu`](crate::Gpu).
+/// It is a [`World`] inside a resource of the app's world, and it can hold your resources and
+/// systems too: see [`ComputeAppExt`](crate::ComputeAppExt). It has Bevy's `RenderDevice` and
+/// `RenderQueue`.
 #[derive(Resource)]
-pub struct ComputeWorld(World);
-
-/// A table for each job type, and the counters that order work across them.
-#[derive(Resource, Default)]
-struct Tables {
-    tables: Vec<JobTable>,
-    types: TypeIdMap<usize>,
-    frame: u64,
-    serials: u64,
-    requests: u64,
-    /// The bytes behind the tables' arrivals.
-    downloaded: Downloaded,
-}
-
-impl Tables {
-    fn index_of(&self, job_type: TypeId) -> Option<usize> {
-        self.types.get(&job_type).copied()
-    }
+pub struct ComputeWorld {
+    world: World,
 }
 
 impl ComputeWorld {
@@ -50,37 +41,64 @@ impl ComputeWorld {
         let mut world = World::new();
         world.init_resource::<Tables>();
         world.init_resource::<Backend>();
-        Self(world)
+        world.init_resource::<ShaderEvents>();
+        Self { world }
     }
 
-    /// Whether a run of a `C` would go to the GPU this frame. It would not while its shader loads
-    /// or compiles.
+    /// The world itself.
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    /// The world itself. It holds the runtime's own resources too, so do not clear it.
+    pub fn world_mut(&mut self) -> &mut World {
+        &mut self.world
+    }
+
+    /// Whether the shaders of the jobs of type `C` have loaded and compiled. With no such jobs yet,
+    /// whether the type's own shader has.
     ///
     /// # Errors
     ///
-    /// What such a run would fail with.
+    /// What a run of a `C` would fail with.
     pub fn is_ready<C: Compute>(&self) -> Result<bool, ComputeError> {
-        let tables = self.0.resource::<Tables>();
-        let index = tables.index_of(TypeId::of::<C>());
-        let index = index.ok_or_else(|| ComputeError::NoPlugin {
+        let tables = self.world.resource::<Tables>();
+        let known = tables.types.get(&TypeId::of::<C>());
+        let known = known.ok_or_else(|| ComputeError::NoPlugin {
             job: job_name::<C>(),
         })?;
-        match (
-            &self.0.resource::<Backend>().executor,
-            &tables.tables[index].kernel.compiled,
-        ) {
-            (Err(error), _) | (_, Some(Err(error))) => Err(error.clone()),
-            (Ok(_), compiled) => Ok(compiled.is_some()),
+        if let Err(error) = &self.world.resource::<Backend>().executor {
+            return Err(ComputeError::clone(error));
         }
+        let in_use = known
+            .tables
+            .values()
+            .map(|&index| &tables.tables[index])
+            .filter(|table| !(table.layout.by_name && table.rows.is_empty()));
+        in_use
+            .map(|table| table.plans.is_ready())
+            .try_fold(true, |all, ready| Ok(all & ready?))
+    }
+
+    pub(crate) fn executor(&mut self) -> Option<&mut Executor> {
+        self.world
+            .resource_mut::<Backend>()
+            .into_inner()
+            .executor
+            .as_mut()
+            .ok()
     }
 
     fn tables(&mut self) -> &mut Tables {
-        self.0.resource_mut::<Tables>().into_inner()
+        self.world.resource_mut::<Tables>().into_inner()
     }
 
-    fn scope<R>(&mut self, work: impl FnOnce(&mut Tables, &mut Backend) -> R) -> R {
-        self.0.resource_scope(|world, mut tables: Mut<Tables>| {
-            work(&mut tables, &mut world.resource_mut())
+    /// `work` also gets the rest of the world.
+    fn scope<R>(&mut self, work: impl FnOnce(&mut Tables, &mut Backend, &mut World) -> R) -> R {
+        self.world.resource_scope(|world, mut tables: Mut<Tables>| {
+            world.resource_scope(|world, mut backend: Mut<Backend>| {
+                work(&mut tables, &mut backend, world)
+            })
         })
     }
 }

@@ -5,8 +5,8 @@ use bevy::ecs::entity::{Entity, EntityHashMap};
 use super::job::Job;
 use crate::{commands::JobId, declare::layout::JobLayout};
 
-#[derive(Default)]
 pub(super) struct Rows {
+    table: u32,
     rows: Vec<Option<Job>>,
     vacant: Vec<u32>,
     slots: EntityHashMap<u32>,
@@ -15,67 +15,97 @@ pub(super) struct Rows {
 }
 
 impl Rows {
+    pub fn new(table: u32) -> Self {
+        Self {
+            table,
+            rows: Vec::new(),
+            vacant: Vec::new(),
+            slots: EntityHashMap::new(),
+            awake: Vec::new(),
+        }
+    }
+
     /// The job on `entity`, which is added with the next serial if it is new.
     pub fn find_or_add(
         &mut self,
         entity: Entity,
         serials: &mut u64,
         layout: &JobLayout,
-    ) -> (JobId, &mut Job) {
+    ) -> &mut Job {
         let slot = *self.slots.entry(entity).or_insert_with(|| {
             self.vacant.pop().unwrap_or_else(|| {
                 self.rows.push(None);
                 self.rows.len() as u32 - 1
             })
         });
-        let job = self.rows[slot as usize].get_or_insert_with(|| {
+        self.rows[slot as usize].get_or_insert_with(|| {
             *serials += 1;
-            Job::new(entity, *serials, layout)
-        });
-        (
-            JobId {
-                slot,
-                serial: job.serial,
-            },
-            job,
-        )
+            let mut job = Job::new(
+                entity,
+                JobId {
+                    table: self.table,
+                    slot,
+                    serial: *serials,
+                },
+                layout,
+            );
+            wake(&mut job, &mut self.awake);
+            job
+        })
     }
 
-    /// Returns the slot that it had.
-    pub fn remove(&mut self, entity: Entity) -> Option<u32> {
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    pub fn find(&self, entity: Entity) -> Option<&Job> {
+        self.rows[*self.slots.get(&entity)? as usize].as_ref()
+    }
+
+    pub fn remove(&mut self, entity: Entity) -> Option<JobId> {
         let slot = self.slots.remove(&entity)?;
-        self.rows[slot as usize] = None;
+        let job = self.rows[slot as usize].take()?;
         self.vacant.push(slot);
         if self.slots.is_empty() {
-            *self = Self::default();
+            *self = Self::new(self.table);
         }
-        Some(slot)
+        Some(job.id)
     }
 
-    pub fn wake(&mut self, entity: Entity) {
-        let slot = self.slots.get(&entity).copied();
-        if let Some(slot) = slot
-            && let Some(job) = &mut self.rows[slot as usize]
+    /// Wakes the job on `entity` if `update` returns true.
+    pub fn wake_if(&mut self, entity: Entity, update: impl FnOnce(&mut Job) -> bool) {
+        if let Some(job) = self
+            .slots
+            .get(&entity)
+            .and_then(|&slot| self.rows[slot as usize].as_mut())
+            && update(job)
         {
-            wake(job, slot, &mut self.awake);
+            wake(job, &mut self.awake);
         }
     }
 
     /// Wakes each job for which `update` returns true.
-    pub fn wake_where(&mut self, mut update: impl FnMut(u32, &mut Job) -> bool) {
-        for (slot, job) in (0..).zip(&mut self.rows) {
-            if let Some(job) = job
-                && update(slot, job)
-            {
-                wake(job, slot, &mut self.awake);
+    pub fn wake_where(&mut self, mut update: impl FnMut(&mut Job) -> bool) {
+        for job in self.rows.iter_mut().flatten() {
+            if update(job) {
+                wake(job, &mut self.awake);
             }
         }
     }
 
     /// `None` once that insertion of the job is gone.
-    pub fn get(&mut self, id: JobId) -> Option<&mut Job> {
-        let job = self.rows.get_mut(id.slot as usize)?.as_mut()?;
-        (job.serial == id.serial).then_some(job)
+    pub fn get(&self, id: JobId) -> Option<&Job> {
+        self.rows
+            .get(id.slot as usize)?
+            .as_ref()
+            .filter(|job| job.id == id)
+    }
+
+    pub fn get_mut(&mut self, id: JobId) -> Option<&mut Job> {
+        self.rows
+            .get_mut(id.slot as usize)?
+            .as_mut()
+            .filter(|job| job.id == id)
     }
 
     /// Pairs each item with its job. Of several for one job the first is kept, and those whose job
@@ -95,11 +125,8 @@ impl Rows {
     }
 }
 
-fn wake(job: &mut Job, slot: u32, awake: &mut Vec<JobId>) {
+fn wake(job: &mut Job, awake: &mut Vec<JobId>) {
     if !std::mem::replace(&mut job.awake, true) {
-        awake.push(JobId {
-            slot,
-            serial: job.serial,
-        });
+        awake.push(job.id);
     }
 }

@@ -16,31 +16,23 @@ use bevy::{
 
 use super::{
     ComputeWorld,
-    extract::extract_jobs,
-    inject::{WriteResults, write_results},
-    table::JobTable,
+    extract::Frame,
+    inject::{WriteResults, deliver_answers, write_results},
+    open::{ComputeExtract, ComputeInject, run_schedule},
+    renderer::Renderer,
+    view::Viewer,
 };
-use crate::{Compute, ComputeSettings, ComputeStats, shader::sources::ShaderAssets};
+use crate::{Compute, ComputeMode, ComputeSettings, ComputeStats};
 
 #[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
-struct ExtractJobs;
-
-/// Each type has a system in this set. Tickets order the work, so the systems need no order.
-#[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
-struct EachType;
+struct WakeJobs;
 
 pub(crate) fn add_runtime(world: &mut World) {
     world.insert_resource(ComputeWorld::new());
     world.init_resource::<ComputeSettings>();
     world.init_resource::<ComputeStats>();
     world.add_observer(age_ticks);
-
-    let mut extract = Schedule::new(ExtractJobs);
-    extract.add_systems((
-        (connect, poll_shaders).chain().before(EachType),
-        submit.after(EachType).after(poll_shaders),
-    ));
-    for mut schedule in [extract, Schedule::new(WriteResults)] {
+    for mut schedule in [Schedule::new(WakeJobs), Schedule::new(WriteResults)] {
         // Every system needs the Compute World, so none could run beside another.
         schedule.set_executor(SingleThreadedExecutor::new());
         world.add_schedule(schedule);
@@ -50,129 +42,160 @@ pub(crate) fn add_runtime(world: &mut World) {
 /// Does nothing if `C` is already registered.
 pub(crate) fn add_job_type<C: Compute>(world: &mut World) {
     let component = world.register_component::<C>();
-    let existing: Vec<_> = world
-        .query_filtered::<Entity, (With<C>, Allow<Disabled>)>()
-        .iter(world)
-        .collect();
-    let added = world
+    if !world
         .resource_mut::<ComputeWorld>()
-        .scope(|tables, backend| {
-            if tables.index_of(TypeId::of::<C>()).is_some() {
-                return false;
-            }
-            let mut table = JobTable::of::<C>(component);
-            if let Some(device) = backend.device() {
-                table.attach(device);
-            }
-            for entity in existing {
-                table
-                    .rows
-                    .find_or_add(entity, &mut tables.serials, &table.layout);
-            }
-            tables.types.insert(TypeId::of::<C>(), tables.tables.len());
-            tables.tables.push(table);
-            true
-        });
-    if !added {
+        .tables()
+        .add_type::<C>(component)
+    {
         return;
     }
-
     world.add_observer(add_job::<C>);
     world.add_observer(remove_job::<C>);
+    // Tickets order the work, so the systems need no order.
     let mut schedules = world.resource_mut::<Schedules>();
-    schedules.add_systems(
-        ExtractJobs,
-        extract_jobs::<C>.in_set(EachType).ambiguous_with(EachType),
-    );
-    schedules.add_systems(
-        WriteResults,
-        write_results::<C>.in_set(EachType).ambiguous_with(EachType),
-    );
+    schedules.add_systems(WakeJobs, wake_jobs::<C>.ambiguous_with_all());
+    schedules.add_systems(WriteResults, write_results::<C>.ambiguous_with_all());
+}
+
+/// Forgets a job at once, even a resource.
+pub(crate) fn forget_job<C: Compute>(world: &mut World, entity: Entity) {
+    world
+        .resource_mut::<ComputeWorld>()
+        .tables()
+        .remove(TypeId::of::<C>(), entity);
+}
+
+/// Takes up Bevy's device. Returns whether that is new.
+pub(crate) fn connect(world: &mut World) -> bool {
+    let renderer = || {
+        let (device, queue) = (
+            world.get_resource::<RenderDevice>()?,
+            world.get_resource::<RenderQueue>()?,
+        );
+        Some((
+            device.clone(),
+            queue.clone(),
+            world.get_resource::<RenderAdapter>()?.clone(),
+        ))
+    };
+    let Some((device, queue, adapter)) = renderer() else {
+        return false;
+    };
+    world
+        .resource_mut::<ComputeWorld>()
+        .scope(|tables, backend, own_world| {
+            let is_new = backend.connect(&device, &queue, &adapter, tables);
+            if is_new {
+                own_world.insert_resource(device);
+                own_world.insert_resource(queue);
+            }
+            is_new
+        })
 }
 
 /// Sends the frame's work to the GPU.
-pub(crate) fn extract(world: &mut World) {
-    world.run_schedule(ExtractJobs);
+pub(crate) fn extract(world: &mut World, renderer: Option<&mut dyn Renderer>) {
+    world.flush();
+    run_schedule(world, ComputeExtract);
+    world.run_schedule(WakeJobs);
+    let stats = world.resource_scope(|world, mut compute: Mut<ComputeWorld>| {
+        compute.scope(|tables, backend, own_world| {
+            let renderer = renderer.map(|renderer| renderer as &mut dyn Renderer);
+            Frame {
+                viewer: Viewer::new(world),
+                settings: world.resource(),
+                tables,
+                backend,
+                renderer,
+                own_world,
+            }
+            .extract();
+            backend.stats()
+        })
+    });
+    world.resource_mut::<ComputeStats>().set_if_neq(stats);
 }
 
-pub(crate) fn connect(
-    renderer: Option<(Res<RenderDevice>, Res<RenderQueue>, Res<RenderAdapter>)>,
+pub(crate) fn inject(world: &mut World) {
+    world.flush();
+    deliver_answers(world);
+    run_schedule(world, ComputeInject);
+}
+
+fn wake_jobs<C: Compute>(
+    changed: Query<(Entity, Ref<C>), (Changed<C>, Allow<Disabled>)>,
+    changed_mode: Query<Entity, (With<C>, Changed<ComputeMode>, Allow<Disabled>)>,
+    mut lost_their_mode: RemovedComponents<ComputeMode>,
     mut compute: ResMut<ComputeWorld>,
+    mut has_run: Local<bool>,
 ) {
-    if let Some((device, queue, adapter)) = renderer {
-        compute.scope(|tables, backend| backend.connect(&device, &queue, &adapter, tables));
+    let (tables, job_type) = (compute.tables(), TypeId::of::<C>());
+    // Jobs can be older than their plugin, and an edit can change a job's signature.
+    if !std::mem::replace(&mut *has_run, true) || C::has_signatures() {
+        changed
+            .iter()
+            .for_each(|(entity, job)| _ = tables.find_or_add(job_type, entity, &*job));
     }
-}
-
-fn poll_shaders(
-    assets: Option<(
-        Res<Assets<Shader>>,
-        Res<AssetServer>,
-        MessageReader<AssetEvent<Shader>>,
-    )>,
-    settings: Res<ComputeSettings>,
-    mut compute: ResMut<ComputeWorld>,
-) {
-    let Some((shaders, server, mut events)) = assets else {
+    let (Some(known), tables) = (tables.types.get(&job_type), &mut tables.tables) else {
         return;
     };
-    let events: Vec<_> = events.read().copied().collect();
-    let assets = ShaderAssets {
-        shaders: &shaders,
-        server: &server,
-        events: &events,
-        timeout: settings.shader_timeout,
+    let mut wake = |entity, tick: Option<_>| {
+        if let Some(index) = known.table_of(entity) {
+            tables[index].rows.wake_if(entity, |job| {
+                tick.into_iter().for_each(|tick| job.notice(tick));
+                job.due || tick.is_none()
+            });
+        }
     };
-    compute.scope(|tables, backend| {
-        tables
-            .tables
-            .iter_mut()
-            .for_each(|table| table.poll_shader(&assets, backend.device()));
-    });
+    changed
+        .iter()
+        .for_each(|(entity, job)| wake(entity, Some(job.last_changed())));
+    changed_mode
+        .iter()
+        .chain(lost_their_mode.read())
+        .for_each(|entity| wake(entity, None));
 }
 
-fn submit(mut compute: ResMut<ComputeWorld>, mut stats: ResMut<ComputeStats>) {
-    stats.set_if_neq(compute.scope(|tables, backend| {
-        tables.frame += 1;
-        backend.submit(tables)
-    }));
-}
-
-fn add_job<C: Compute>(insert: On<Insert, C>, mut compute: ResMut<ComputeWorld>) {
-    let tables = compute.tables();
-    if let Some(index) = tables.index_of(TypeId::of::<C>()) {
-        let table = &mut tables.tables[index];
-        table
-            .rows
-            .find_or_add(insert.entity, &mut tables.serials, &table.layout);
+fn add_job<C: Compute>(
+    insert: On<Insert, C>,
+    jobs: Query<&C, Allow<Disabled>>,
+    mut compute: ResMut<ComputeWorld>,
+) {
+    if let Ok(job) = jobs.get(insert.entity) {
+        compute
+            .tables()
+            .find_or_add(TypeId::of::<C>(), insert.entity, job);
     }
 }
 
 fn remove_job<C: Compute>(discard: On<Discard, C>, mut compute: ResMut<ComputeWorld>) {
-    let tables = compute.tables();
-    let Some(index) = tables.index_of(TypeId::of::<C>()) else {
+    let (tables, job_type, entity) = (compute.tables(), TypeId::of::<C>(), discard.entity);
+    let Some(table) = tables
+        .find(job_type, entity)
+        .map(|job| job.id)
+        .map(|id| tables.table_mut(id))
+    else {
         return;
     };
-    let table = &mut tables.tables[index];
     // `resource_scope` removes a resource and puts it back, which must not cost it its state. So a
     // removed resource is only forgotten if extract finds it still gone.
     let after = discard.trigger().new_archetype;
     if after
         .is_some_and(|after| after.contains(IS_RESOURCE) && !after.contains(table.typed.component))
     {
-        table.rows.wake(discard.entity);
+        table.rows.wake_if(entity, |_| true);
     } else {
-        table.remove(discard.entity);
+        tables.remove(job_type, entity);
     }
 }
 
 /// Bevy moves very old ticks forward. Ours must move with them, or that would look like an edit.
 fn age_ticks(check: On<CheckChangeTicks>, mut compute: ResMut<ComputeWorld>) {
     for table in &mut compute.tables().tables {
-        table.rows.wake_where(|_, job| {
-            if let Some(seen) = &mut job.seen {
-                seen.check_tick(*check);
-            }
+        table.rows.wake_where(|job| {
+            job.seen
+                .iter_mut()
+                .for_each(|seen| _ = seen.check_tick(*check));
             false
         });
     }

@@ -1,12 +1,14 @@
 //! Confines one function's buffer accesses to its own job's data.
 //!
-//! Past the end of a runtime-sized array, a load reads an element that is always zero. Past the end
-//! of a fixed array, vector or matrix it reads the last. A store or atomic past any end is skipped.
+//! An index past the end of an array, vector or matrix is moved inside it. A load through it then
+//! gives zero, and a store or atomic is skipped.
 
 use bevy::platform::collections::HashMap;
 use naga::{
-    BinaryOperator, Block, Expression, Function, GlobalVariable, Handle, Literal, LocalVariable,
-    MathFunction, Module, Range, ScalarKind, Span, Statement, Type, proc::IndexableLength,
+    ArraySize, AtomicFunction, BinaryOperator, Block, Expression, Function, GlobalVariable, Handle,
+    Literal, LocalVariable, MathFunction, Module, Range, ScalarKind, Span, Statement, Type,
+    TypeInner,
+    proc::{IndexableLength, TypeResolution},
     valid::FunctionInfo,
 };
 
@@ -118,6 +120,14 @@ impl<'a> Accesses<'a> {
                     self.pointers.insert(handle, pointer);
                 }
             }
+            Expression::Load { pointer } => {
+                if let Some(condition) = self.is_in_range(pointer) {
+                    let loaded = self.add(Expression::Load { pointer });
+                    let info = self.info;
+                    self.function.expressions[handle] =
+                        self.or_zero(condition, loaded, &info[handle].ty);
+                }
+            }
             Expression::ArrayLength(array) => {
                 if let Some(pointer) = self.pointers.get(&array) {
                     let index = JobWord::Len.of(pointer.column);
@@ -146,20 +156,79 @@ impl<'a> Accesses<'a> {
             let len = self.word(JobWord::Len, pointer.column);
             let start = self.word(JobWord::Start, pointer.column);
             let condition = self.binary(BinaryOperator::Less, index, len);
-            let accept = self.binary(BinaryOperator::Add, start, index);
-            let reject = self.word(JobWord::Zero, pointer.column);
-            (
+            // Even an empty array has an element of its own to point at.
+            let (accept, reject) = (index, self.literal(0));
+            let inside = self.add(Expression::Select {
                 condition,
-                self.add(Expression::Select {
-                    condition,
-                    accept,
-                    reject,
-                }),
-            )
+                accept,
+                reject,
+            });
+            (condition, self.binary(BinaryOperator::Add, start, inside))
         };
         self.function.expressions[handle] = Expression::Access { base, index };
         pointer.in_range.push(in_range);
         self.pointers.insert(handle, pointer);
+    }
+
+    /// `value` if `condition` holds and zero if not. WGSL selects only scalars and vectors, so other
+    /// types go part by part.
+    fn or_zero(&mut self, condition: Expr, value: Expr, ty: &TypeResolution) -> Expression {
+        let part = |ty| TypeResolution::Handle(ty);
+        let parts = match (ty.handle(), ty.inner_with(&self.original.types)) {
+            (Some(ty), TypeInner::Struct { members, .. }) => {
+                (ty, members.iter().map(|m| part(m.ty)).collect())
+            }
+            (
+                Some(ty),
+                &TypeInner::Array {
+                    base,
+                    size: ArraySize::Constant(len),
+                    ..
+                },
+            ) => (ty, vec![part(base); len.get() as usize]),
+            (
+                Some(ty),
+                &TypeInner::Matrix {
+                    columns,
+                    rows,
+                    scalar,
+                },
+            ) => (
+                ty,
+                vec![
+                    TypeResolution::Value(TypeInner::Vector { size: rows, scalar });
+                    columns as usize
+                ],
+            ),
+            (_, inner) => {
+                let zero = inner
+                    .scalar()
+                    .and_then(Literal::zero)
+                    .unwrap_or(Literal::U32(0));
+                let mut reject = self.add(Expression::Literal(zero));
+                if let TypeInner::Vector { size, .. } = *inner {
+                    reject = self.add(Expression::Splat {
+                        size,
+                        value: reject,
+                    });
+                }
+                return Expression::Select {
+                    condition,
+                    accept: value,
+                    reject,
+                };
+            }
+        };
+        let (ty, parts): (_, Vec<_>) = parts;
+        let components = (0..).zip(parts).map(|(index, ty)| {
+            let part = self.add(Expression::AccessIndex { base: value, index });
+            let part = self.or_zero(condition, part, &ty);
+            self.add(part)
+        });
+        Expression::Compose {
+            ty,
+            components: components.collect(),
+        }
     }
 
     fn rewrite_block(&mut self, block: &mut Block) {
@@ -201,7 +270,7 @@ impl<'a> Accesses<'a> {
     /// A new expression for whether `pointer` is in range, unless it always is.
     fn is_in_range(&mut self, pointer: Expr) -> Option<Expr> {
         let checks = self.pointers.get(&pointer)?.in_range.clone();
-        // One pointer can be stored to from several blocks, so each store gets its own copies.
+        // One pointer can be used in several blocks, so each use gets its own copies.
         let copies: Vec<_> = (checks.into_iter())
             .map(|check| self.add(self.function.expressions[check].clone()))
             .collect();
@@ -210,11 +279,13 @@ impl<'a> Accesses<'a> {
             .reduce(|all, check| self.binary(BinaryOperator::LogicalAnd, all, check))
     }
 
-    /// Runs a store or atomic only if `condition` holds. A skipped atomic returns zero.
+    /// Runs a store or atomic only if `condition` holds. A skipped atomic returns zero, except that
+    /// a compare-exchange says that it succeeded, or a loop that retries it would never end.
     fn only_if(&mut self, condition: Expr, mut statement: Statement) -> Block {
-        let (mut after, mut otherwise, mut finally) = (None, None, None);
+        let (mut after, mut otherwise, mut finally) = (None, [None, None], None);
         if let Statement::Atomic {
             result: Some(result),
+            fun,
             ..
         } = &mut statement
             && let Expression::AtomicResult { ty, comparison } = self.function.expressions[*result]
@@ -238,13 +309,26 @@ impl<'a> Accesses<'a> {
                 pointer,
                 value: *result,
             });
-            let value = self.add(Expression::ZeroValue(ty));
-            otherwise = Some(Statement::Store { pointer, value });
+            let value = if let AtomicFunction::Exchange {
+                compare: Some(expected),
+            } = *fun
+            {
+                let exchanged = self.add(Expression::Literal(Literal::Bool(true)));
+                let value = self.add(Expression::Compose {
+                    ty,
+                    components: vec![expected, exchanged],
+                });
+                otherwise[0] = Some(emit(value));
+                value
+            } else {
+                self.add(Expression::ZeroValue(ty))
+            };
+            otherwise[1] = Some(Statement::Store { pointer, value });
         }
         let guarded = Statement::If {
             condition,
             accept: block([Some(statement), after]),
-            reject: block([otherwise]),
+            reject: block(otherwise),
         };
         block([Some(guarded), finally])
     }
@@ -289,7 +373,7 @@ impl<'a> Accesses<'a> {
     }
 }
 
-fn emit(expression: Expr) -> Statement {
+pub(super) fn emit(expression: Expr) -> Statement {
     Statement::Emit(Range::new_from_bounds(expression, expression))
 }
 

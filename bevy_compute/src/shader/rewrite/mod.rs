@@ -17,7 +17,9 @@ use naga_oil::derive::DerivedModule;
 
 use self::accesses::{Accesses, Column, Columns};
 use super::{
-    interface::{Interface, Kernel, validate},
+    compose::library_name,
+    interface::Interface,
+    kernel::{Kernel, validate},
     matching::stride_of,
 };
 
@@ -29,6 +31,8 @@ const KERNEL: &str = "bevy_compute_kernel";
 pub(crate) enum Packing {
     /// One. Its uniforms and the table are uniform buffers.
     Alone,
+    /// One, with the workgroups counted on the GPU.
+    Indirect,
     /// Any number. Every binding is a storage buffer.
     Fused,
 }
@@ -56,6 +60,9 @@ pub(super) fn rewrite(
             argument.binding = None;
         }
         Accesses::new(function, info, &kernel.module, &columns, job_type).rewrite();
+        if function.name == Some(library_name("item_count")) {
+            return_item_count(function);
+        }
     }
     let adapter = adapter(kernel, entry, job_type);
     module.functions.append(adapter, Span::UNDEFINED);
@@ -80,7 +87,10 @@ pub(super) fn rewrite(
 fn share_buffers(module: &mut Module, interface: &Interface, packing: Packing) -> Columns {
     let column_of = |variable: &GlobalVariable| {
         let index = variable.binding?.binding;
-        interface.used.iter().position(|used| used.index == index)
+        interface
+            .buffers
+            .iter()
+            .position(|used| used.index == index)
     };
     let bound: Vec<_> = (module.global_variables.iter())
         .filter_map(|(handle, variable)| Some((handle, column_of(variable)?)))
@@ -89,7 +99,7 @@ fn share_buffers(module: &mut Module, interface: &Interface, packing: Packing) -
     let mut columns = Columns::default();
     for (handle, position) in bound {
         let GlobalVariable { ty, space, .. } = module.global_variables[handle];
-        let stays_uniform = space == AddressSpace::Uniform && packing == Packing::Alone;
+        let stays_uniform = space == AddressSpace::Uniform && packing != Packing::Fused;
         let arrayed = !stays_uniform && !module.types[ty].inner.is_dynamically_sized(&module.types);
         if arrayed {
             module.global_variables[handle].ty = array_type(module, ty, 0);
@@ -141,6 +151,24 @@ fn adapter(kernel: &Kernel, entry: Handle<Function>, job_type: Handle<Type>) -> 
     };
     function.body = vec![Statement::Emit(composed), call].into();
     function
+}
+
+/// Replaces a function's body. Its only argument is the job, which starts with the count.
+fn return_item_count(function: &mut Function) {
+    let Some(ty) = function.result.as_ref().map(|result| result.ty) else {
+        return;
+    };
+    let mut add = |expression| function.expressions.append(expression, Span::UNDEFINED);
+    let base = add(Expression::FunctionArgument(0));
+    let components = (0..3)
+        .map(|index| add(Expression::AccessIndex { base, index }))
+        .collect();
+    let count = add(Expression::Compose { ty, components });
+    function.body = vec![
+        accesses::emit(count),
+        Statement::Return { value: Some(count) },
+    ]
+    .into();
 }
 
 fn argument(ty: Handle<Type>) -> FunctionArgument {

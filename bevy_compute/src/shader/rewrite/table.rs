@@ -1,68 +1,62 @@
 //! The job table: the words that tell a rewritten shader where each job of a dispatch is.
 //!
 //! ```text
-//! header   total units, bucket shift, offset of the buckets, then each binding's zero element
-//! records  for each job: its first unit, its item count, then each binding's start and length
+//! header   total units, bucket shift, offset of the buckets
+//! records  for each job: its first unit, its item count on three axes, each buffer's start and length
 //! buckets  for every 2^shift units, and once more at the end: the job that unit belongs to
 //! ```
 //!
 //! There are about as many buckets as jobs, so a search between two of them is a step or two, and
 //! the table's size does not depend on how large the jobs are.
 
+use bevy::math::UVec3;
+
 use crate::shader::interface::Interface;
 
 pub(super) const TOTAL_UNITS: usize = 0;
 pub(super) const BUCKET_SHIFT: usize = 1;
 pub(super) const BUCKETS_OFFSET: usize = 2;
-pub(super) const ZERO_ELEMENTS: usize = 3;
+pub(super) const HEADER_WORDS: usize = 3;
 
 pub(super) const FIRST_UNIT: usize = 0;
-pub(super) const ITEMS: usize = 1;
-pub(super) const RANGES: usize = 2;
+/// Where in a record the words begin that each function gets as its job argument.
+pub(super) const JOB_WORDS: usize = 1;
 
-/// The words of the job argument, for each binding.
+/// The most units in one dispatch, which keeps their numbers within a `u32`.
+pub(crate) const MAX_UNITS: u64 = 1 << 31;
+
+/// The words of the job argument that follow its item count, for each buffer.
 #[derive(Clone, Copy)]
 pub(super) enum JobWord {
     Start,
     Len,
-    Zero,
 }
 
 impl JobWord {
     pub fn of(self, column: usize) -> u32 {
-        3 * column as u32 + self as u32
+        3 + 2 * column as u32 + self as u32
     }
 }
 
-/// Never zero, as WGSL has no empty arrays.
 pub(super) fn job_words(interface: &Interface) -> usize {
-    (3 * interface.used.len()).max(1)
-}
-
-pub(super) fn header_words(interface: &Interface) -> usize {
-    ZERO_ELEMENTS + interface.used.len()
+    JobWord::Start.of(interface.buffers.len()) as usize
 }
 
 pub(crate) fn record_words(interface: &Interface) -> usize {
-    RANGES + 2 * interface.used.len()
+    JOB_WORDS + job_words(interface)
 }
 
-/// Writes one dispatch's table. Each job must have at least one item.
+/// Writes one dispatch's table. Each job must have an item, and all at most [`MAX_UNITS`].
 pub(crate) struct TableWriter<'a> {
-    words: &'a mut Vec<u32>,
+    words: Vec<u32>,
     interface: &'a Interface,
     units: u32,
 }
 
 impl<'a> TableWriter<'a> {
-    pub fn new(
-        words: &'a mut Vec<u32>,
-        interface: &'a Interface,
-        zero_elements: impl Iterator<Item = u32>,
-    ) -> Self {
-        words.clear();
-        words.resize(ZERO_ELEMENTS, 0);
-        words.extend(zero_elements);
+    pub fn new(interface: &'a Interface, jobs: usize) -> Self {
+        let mut words = Vec::with_capacity(jobs * (record_words(interface) + 1) + 128);
+        words.resize(HEADER_WORDS, 0);
         Self {
             words,
             interface,
@@ -70,22 +64,22 @@ impl<'a> TableWriter<'a> {
         }
     }
 
-    /// `ranges` gives each binding's start and length.
-    pub fn push(&mut self, items: u32, ranges: impl Iterator<Item = [u32; 2]>) {
-        self.words.extend([self.units, items]);
+    /// `ranges` gives each buffer's start and length.
+    pub fn push(&mut self, items: UVec3, ranges: impl Iterator<Item = [u32; 2]>) {
+        self.words.extend([self.units, items.x, items.y, items.z]);
         ranges.for_each(|range| self.words.extend(range));
-        self.units += self.interface.units(items);
+        self.units += self.interface.units(items) as u32;
     }
 
-    /// Returns the number of workgroups to dispatch.
-    pub fn finish(self) -> u32 {
+    /// Returns the words, and the number of workgroups to dispatch.
+    pub fn finish(self) -> (Vec<u32>, u32) {
         let Self {
-            words,
+            mut words,
             interface,
             units,
         } = self;
-        let (header, record) = (header_words(interface), record_words(interface));
-        let jobs = (words.len() - header) / record;
+        let record = record_words(interface);
+        let jobs = (words.len() - HEADER_WORDS) / record;
         let shift = units.div_ceil(jobs as u32).next_power_of_two().ilog2();
         words[TOTAL_UNITS] = units;
         words[BUCKET_SHIFT] = shift;
@@ -93,14 +87,13 @@ impl<'a> TableWriter<'a> {
 
         let mut job = 0;
         for bucket in 0..=u64::from(units.div_ceil(1 << shift)) {
-            let first_unit = |job: usize| u64::from(words[header + job * record + FIRST_UNIT]);
+            let first_unit =
+                |job: usize| u64::from(words[HEADER_WORDS + job * record + FIRST_UNIT]);
             while job + 1 < jobs && first_unit(job + 1) <= bucket << shift {
                 job += 1;
             }
             words.push(job as u32);
         }
-        // A uniform buffer is read as whole `vec4`s.
-        words.resize(words.len().next_multiple_of(4), 0);
-        units.div_ceil(interface.units_per_workgroup())
+        (words, units.div_ceil(interface.units_per_workgroup()))
     }
 }

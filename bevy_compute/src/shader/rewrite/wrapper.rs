@@ -4,31 +4,19 @@ use naga::BuiltIn;
 
 use super::{
     KERNEL, Packing,
-    table::{
-        self, BUCKET_SHIFT, BUCKETS_OFFSET, FIRST_UNIT, ITEMS, RANGES, TOTAL_UNITS, ZERO_ELEMENTS,
-    },
+    table::{self, BUCKET_SHIFT, BUCKETS_OFFSET, FIRST_UNIT, HEADER_WORDS, JOB_WORDS, TOTAL_UNITS},
 };
-use crate::shader::interface::{Interface, Kernel};
+use crate::shader::{
+    interface::{Interface, Unit},
+    kernel::Kernel,
+};
 
 pub(super) fn source(kernel: &Kernel, interface: &Interface, packing: Packing) -> String {
-    let [width, height, depth] = interface.workgroup_size;
+    let [width, height, depth] = interface.workgroup_size.to_array();
     let table = table_access(interface, packing);
+    let ids = ids(interface, packing);
 
-    // `step` counts the job's own units from 0.
-    let (unit, workgroup, local, local_index) = if interface.cooperative {
-        ("group".to_owned(), "step".to_owned(), "real_local", "lane")
-    } else {
-        let unit = format!("group * {}u + lane", interface.units_per_workgroup());
-        (
-            unit,
-            format!("step / {width}u"),
-            "vec3(step % WIDTH, 0u, 0u)",
-            "local.x",
-        )
-    };
-
-    let (mut parameters, mut arguments, mut passed_through) =
-        (String::new(), String::new(), String::new());
+    let [mut parameters, mut arguments, mut passed_through] = [const { String::new() }; 3];
     for (position, (builtin, _)) in kernel.builtins().into_iter().enumerate() {
         let mut pass = |name: &'static str| {
             passed_through += &format!("@builtin({name}) {name}: u32,");
@@ -37,7 +25,7 @@ pub(super) fn source(kernel: &Kernel, interface: &Interface, packing: Packing) -
         let (value, ty) = match builtin {
             BuiltIn::GlobalInvocationId => ("global", "vec3u"),
             BuiltIn::LocalInvocationId => ("local", "vec3u"),
-            BuiltIn::LocalInvocationIndex => (local_index, "u32"),
+            BuiltIn::LocalInvocationIndex => ("local_index", "u32"),
             BuiltIn::WorkGroupId => ("workgroup", "vec3u"),
             BuiltIn::NumWorkGroups => ("workgroups", "vec3u"),
             BuiltIn::NumSubgroups => pass("num_subgroups"),
@@ -50,70 +38,100 @@ pub(super) fn source(kernel: &Kernel, interface: &Interface, packing: Packing) -
         parameters += &format!(", input{position}: {ty}");
         arguments += &format!(", {value}");
     }
-    let global = match interface.cooperative {
-        true => "workgroup * SIZE + local",
-        false => "vec3(step, 0u, 0u)",
-    };
 
     let job_type = format!("array<u32, {}>", table::job_words(interface));
-    let job_words: String = (0..interface.used.len())
-        .map(|column| {
-            let (start, zero) = (RANGES + 2 * column, ZERO_ELEMENTS + column);
-            let len = start + 1;
-            format!(
-                "bevy_compute_word(record + {start}u), bevy_compute_word(record + {len}u), \
-                 bevy_compute_word({zero}u),"
-            )
-        })
+    let ranges: String = (JOB_WORDS + 3..table::record_words(interface))
+        .map(|word| format!(", bevy_compute_word(record + {word}u)"))
         .collect();
 
     format!(
         "
-        const WIDTH = {width}u;
-        const SIZE = vec3(WIDTH, {height}u, {depth}u);
+        const SIZE = vec3({width}u, {height}u, {depth}u);
         {table}
         fn {KERNEL}(job: {job_type} {parameters}) {{}}
 
+        // Most extents are a row, which spares the divisions.
+        fn bevy_compute_unflatten(index: u32, extent: vec3u) -> vec3u {{
+            if extent.y == 1u && extent.z == 1u {{
+                return vec3(index, 0u, 0u);
+            }}
+            let row = index / extent.x;
+            return vec3(index - row * extent.x, row % extent.y, row / extent.y);
+        }}
+
         @compute @workgroup_size({width}, {height}, {depth})
         fn bevy_compute_main(
-            @builtin(workgroup_id) folded: vec3u,
-            @builtin(num_workgroups) grid: vec3u,
+            @builtin(workgroup_id) real_workgroup: vec3u,
+            @builtin(num_workgroups) real_workgroups: vec3u,
             @builtin(local_invocation_id) real_local: vec3u,
-            @builtin(local_invocation_index) lane: u32,
+            @builtin(local_invocation_index) real_local_index: u32,
             {passed_through}
         ) {{
-            let group = folded.y * grid.x + folded.x;
-            let unit = {unit};
-            if unit >= bevy_compute_word({TOTAL_UNITS}u) {{
-                return;
-            }}
-            let record = bevy_compute_record(unit);
-            let step = unit - bevy_compute_word(record + {FIRST_UNIT}u);
-            let items = bevy_compute_word(record + {ITEMS}u);
-
-            let workgroups = vec3((items + WIDTH - 1u) / WIDTH, 1u, 1u);
-            let workgroup = vec3({workgroup}, 0u, 0u);
-            let local = {local};
-            let global = {global};
-            {KERNEL}({job_type}({job_words}) {arguments});
+            {ids}
+            {KERNEL}({job_type}(items.x, items.y, items.z {ranges}) {arguments});
         }}"
+    )
+}
+
+/// Statements that find the job's record, and work out each builtin as if the job ran alone.
+fn ids(interface: &Interface, packing: Packing) -> String {
+    const FROM_WORKGROUP: &str = "
+        let local = real_local;
+        let local_index = real_local_index;
+        let global = workgroup * SIZE + local;";
+    const FROM_INVOCATION: &str = "
+        let global = bevy_compute_unflatten(step, items);
+        let workgroup = global / SIZE;
+        let local = global % SIZE;
+        let local_index = local.x;";
+    const WORKGROUP: &str = "let workgroup = bevy_compute_unflatten(step, workgroups);";
+
+    if packing == Packing::Indirect {
+        return format!(
+            "
+            let record = bevy_compute_record(0u);
+            let workgroups = real_workgroups;
+            let workgroup = real_workgroup;
+            let items = workgroups * SIZE;
+            {FROM_WORKGROUP}"
+        );
+    }
+    let (unit, rest) = match interface.unit {
+        Unit::Invocation => (
+            "group * SIZE.x + real_local_index",
+            FROM_INVOCATION.to_owned(),
+        ),
+        Unit::Tile => (
+            "group",
+            format!("{WORKGROUP} {FROM_WORKGROUP} if any(global >= items) {{ return; }}"),
+        ),
+        Unit::Workgroup => ("group", format!("{WORKGROUP} {FROM_WORKGROUP}")),
+    };
+    let [x, y, z] =
+        [0, 1, 2].map(|axis| format!("bevy_compute_word(record + {}u)", JOB_WORDS + axis));
+    format!(
+        "
+        let group = real_workgroup.y * real_workgroups.x + real_workgroup.x;
+        let unit = {unit};
+        if unit >= bevy_compute_word({TOTAL_UNITS}u) {{
+            return;
+        }}
+        let record = bevy_compute_record(unit);
+        let step = unit - bevy_compute_word(record + {FIRST_UNIT}u);
+        let items = vec3({x}, {y}, {z});
+        let workgroups = (items - 1u) / SIZE + 1u;
+        {rest}"
     )
 }
 
 /// Declares the table, a function that reads a word of it, and one that finds a unit's record.
 fn table_access(interface: &Interface, packing: Packing) -> String {
-    let (header, record) = (
-        table::header_words(interface),
-        table::record_words(interface),
-    );
+    let record = table::record_words(interface);
     let (declaration, word, search) = match packing {
-        Packing::Alone => (
-            format!(
-                "var<uniform> bevy_compute_table: array<vec4u, {}>",
-                (header + record).div_ceil(4)
-            ),
+        Packing::Alone | Packing::Indirect => (
+            format!("var<uniform> bevy_compute_table: array<vec4u, {}>", (HEADER_WORDS + record).div_ceil(4)),
             "bevy_compute_table[i / 4u][i % 4u]",
-            format!("return {header}u;"),
+            format!("return {HEADER_WORDS}u;"),
         ),
         Packing::Fused => (
             "var<storage, read> bevy_compute_table: array<u32>".to_owned(),
@@ -126,13 +144,13 @@ fn table_access(interface: &Interface, packing: Packing) -> String {
                 var high = bevy_compute_word(bucket + 1u);
                 while low < high {{
                     let middle = (low + high + 1u) / 2u;
-                    if bevy_compute_word({header}u + middle * {record}u + {FIRST_UNIT}u) <= unit {{
+                    if bevy_compute_word({HEADER_WORDS}u + middle * {record}u + {FIRST_UNIT}u) <= unit {{
                         low = middle;
                     }} else {{
                         high = middle - 1u;
                     }}
                 }}
-                return {header}u + low * {record}u;"
+                return {HEADER_WORDS}u + low * {record}u;"
             ),
         ),
     };

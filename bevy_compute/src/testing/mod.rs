@@ -1,5 +1,7 @@
 //! Runs jobs without a window, for tests and tools.
 
+mod check;
+
 use std::{
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -18,17 +20,11 @@ use bevy::{
     time::TimePlugin,
     window::ExitCondition,
 };
-use naga::valid::Capabilities;
 
+pub use self::check::{ShaderCheck, check_shader};
 use crate::{
-    Compute, ComputeError, ComputeFailed, ComputeMode, ComputeSettings, ComputeWorld, Computed,
-    declare::layout::{JobLayout, job_name},
-    plugin::RuntimePlugin,
-    shader::{
-        Program, ShaderOptions,
-        sources::{Progress, ShaderAssets, SourceWatcher},
-    },
-    world::wiring,
+    Compute, ComputeError, ComputeFailed, ComputeMode, ComputeWorld, Computed,
+    declare::layout::job_name, plugin::add_runtime, world::wiring,
 };
 
 /// A windowless app on a real adapter, for testing shaders. Software Vulkan will do.
@@ -179,57 +175,6 @@ impl ComputeTest {
     }
 }
 
-/// Checks `C` against its shader, with no GPU: that the shader compiles, that every binding matches
-/// and that the item count is known. A device's own limits and features are not checked.
-///
-/// # Errors
-///
-/// What a run of a `C` would fail with.
-pub fn check_shader<C: Compute>() -> Result<(), ComputeError> {
-    check_shader_with::<C>(AssetPlugin::default(), |_| {})
-}
-
-/// As [`check_shader`], with another asset folder, or a `setup` that adds the shaders `C` needs.
-///
-/// # Errors
-///
-/// What a run of a `C` would fail with.
-pub fn check_shader_with<C: Compute>(
-    assets: AssetPlugin,
-    setup: impl FnOnce(&mut App),
-) -> Result<(), ComputeError> {
-    let wgpu = WgpuSettings {
-        backends: None,
-        ..default()
-    };
-    let mut app = windowless_app(TestOptions { assets, wgpu });
-    setup(&mut app);
-
-    let mut watcher = SourceWatcher::new(C::compute_shader());
-    let sources = ComputeTest::start(app).update_until(|world| {
-        let assets = ShaderAssets {
-            shaders: world.resource(),
-            server: world.resource(),
-            events: &[],
-            timeout: world.resource::<ComputeSettings>().shader_timeout,
-        };
-        match watcher.poll(&assets) {
-            Progress::Loaded(sources) => Some(Ok(sources)),
-            Progress::Failed(error) => Some(Err(error)),
-            Progress::Loading | Progress::Unchanged => None,
-        }
-    })??;
-    let (options, limits) = (ShaderOptions::of::<C>(), wgpu::Limits::default());
-    Program::build(
-        &sources,
-        &options,
-        &JobLayout::of::<C>(),
-        Capabilities::all(),
-        &limits,
-    )
-    .map(drop)
-}
-
 /// Bevy panics without an adapter, so this looks for one first.
 fn require_adapter(settings: &WgpuSettings) -> Result<(), ComputeError> {
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
@@ -268,8 +213,8 @@ fn windowless_app(TestOptions { assets, wgpu }: TestOptions) -> App {
         ImagePlugin::default(),
         MeshPlugin,
         CameraPlugin,
-        RuntimePlugin,
     ));
+    add_runtime(&mut app);
     app
 }
 
@@ -295,6 +240,7 @@ fn take<C: Compute>(world: &mut World, entity: Entity) -> Result<C, ComputeError
     if !holder.contains::<IsResource>() {
         holder.despawn();
     }
+    wiring::forget_job::<C>(world, entity);
     job
 }
 

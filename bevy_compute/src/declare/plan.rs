@@ -1,0 +1,392 @@
+//! A job's passes, split into a plan that many jobs can share and the inputs that are its own.
+
+use std::{any::TypeId, sync::Arc};
+
+use bevy::{asset::AssetId, ecs::entity::Entity, image::Image, math::UVec3, mesh::Mesh};
+
+use super::{
+    binding_set::BindingSet,
+    codec::Backing,
+    custom::CustomPass,
+    field::AnyField,
+    gpu_vec::SharedVec,
+    job::Kind,
+    layout::{Binding, JobData, JobLayout},
+    passes::{self, KernelKey, MAX_PASSES, Pass, Passes, Step},
+};
+use crate::ComputeError;
+
+/// Fields are binding indices here. Other numbers index the lists of the job's [`Inputs`].
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Plan {
+    pub ops: Vec<Op>,
+    /// One for each `Op::Dispatch`, which holds its index.
+    pub kernels: Vec<KernelKey>,
+    /// The shader and entry point of each `once` dispatch.
+    pub once: Vec<KernelKey>,
+    /// What it changes other than through a shader.
+    pub overwritten: BindingSet,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    Dispatch(Dispatch),
+    Repeat(u32, Vec<Op>),
+    Swap(usize, usize),
+    Copy { from: usize, to: usize },
+    CopyFrom { source: usize, to: usize },
+    Clear(usize),
+    WriteMesh { from: usize, mesh: usize },
+    Custom(usize),
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Dispatch {
+    pub kernel: usize,
+    pub once: bool,
+    pub extent: Extent,
+    pub mips: Vec<(usize, u32)>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Extent {
+    #[default]
+    Implied,
+    Field(usize),
+    Items(usize),
+    Workgroups(usize),
+    Indirect(usize),
+}
+
+/// Something that more than one job can read or write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Shared {
+    Vec(u64),
+    Image(AssetId<Image>),
+    Mesh(AssetId<Mesh>),
+    /// All the plain fields of a job.
+    Job(Entity, TypeId),
+}
+
+/// What a run takes besides its plain fields.
+#[derive(Default)]
+pub(crate) struct Inputs {
+    pub vecs: Vec<(usize, Arc<SharedVec>)>,
+    pub images: Vec<(usize, AssetId<Image>)>,
+    pub counts: Vec<UVec3>,
+    pub sources: Vec<(Entity, AnyField)>,
+    pub meshes: Vec<AssetId<Mesh>>,
+    pub customs: Vec<CustomPass>,
+    pub reads: Vec<Shared>,
+    pub writes: Vec<Shared>,
+}
+
+impl Dispatch {
+    pub fn mip(&self, binding: usize) -> Option<u32> {
+        self.mips
+            .iter()
+            .rfind(|(of, _)| *of == binding)
+            .map(|&(_, level)| level)
+    }
+}
+
+impl Inputs {
+    pub const NONE: &Self = &Self {
+        vecs: Vec::new(),
+        images: Vec::new(),
+        counts: Vec::new(),
+        sources: Vec::new(),
+        meshes: Vec::new(),
+        customs: Vec::new(),
+        reads: Vec::new(),
+        writes: Vec::new(),
+    };
+
+    pub fn vec(&self, binding: usize) -> Option<&Arc<SharedVec>> {
+        self.vecs
+            .iter()
+            .find(|(b, _)| *b == binding)
+            .map(|(_, vec)| vec)
+    }
+
+    pub fn image(&self, binding: usize) -> Option<AssetId<Image>> {
+        self.images
+            .iter()
+            .find(|(b, _)| *b == binding)
+            .map(|(_, id)| *id)
+    }
+
+    pub fn touches(&self) -> impl Iterator<Item = &Shared> {
+        self.reads.iter().chain(&self.writes)
+    }
+
+    /// Adds the job's `GpuVec`s and images.
+    pub fn bind(
+        &mut self,
+        data: &JobData,
+        layout: &JobLayout,
+        plan: &Plan,
+    ) -> Result<(), ComputeError> {
+        let written = layout.writable | plan.overwritten;
+        for index in layout.shared.iter() {
+            let binding = &layout.bindings[index];
+            let value = data.field(binding.field().position);
+            let key = match binding.backing {
+                Backing::Shared(get) => get(value).map(|vec| {
+                    self.vecs.push((index, vec.clone()));
+                    Shared::Vec(vec.id)
+                }),
+                Backing::Image(get) => {
+                    let fallback = (!written.contains(index)).then(AssetId::default);
+                    let id = get(value)
+                        .or(fallback)
+                        .ok_or_else(|| ComputeError::AssetMissing {
+                            field: binding.name.clone(),
+                            reason: "it is `None`, and the job writes it".into(),
+                        })?;
+                    self.images.push((index, id));
+                    Some(Shared::Image(id))
+                }
+                Backing::Plain | Backing::Converted | Backing::Append => None,
+            };
+            if written.contains(index) {
+                &mut self.writes
+            } else {
+                &mut self.reads
+            }
+            .extend(key);
+        }
+        self.reads.retain(|key| !self.writes.contains(key));
+        Ok(())
+    }
+}
+
+impl Plan {
+    /// One dispatch of the job's own entry point.
+    pub fn main() -> Self {
+        Self {
+            ops: vec![Op::Dispatch(Dispatch::default())],
+            kernels: vec![KernelKey::default()],
+            ..Self::default()
+        }
+    }
+
+    /// Calls `visit` on each op once, however often it repeats.
+    pub fn each_op<E>(&self, mut visit: impl FnMut(&Op) -> Result<(), E>) -> Result<(), E> {
+        fn walk<E>(ops: &[Op], visit: &mut impl FnMut(&Op) -> Result<(), E>) -> Result<(), E> {
+            ops.iter().try_for_each(|op| match op {
+                Op::Repeat(_, body) => walk(body, visit),
+                op => visit(op),
+            })
+        }
+        walk(&self.ops, &mut visit)
+    }
+
+    /// The images that must work as storage textures: those bound so, and those swapped with one.
+    pub fn storage_images(&self, layout: &JobLayout) -> BindingSet {
+        let is_storage = |&b: &usize| layout.bindings[b].flags.kind == Kind::StorageTexture;
+        let bound: BindingSet = layout.shared.iter().filter(is_storage).collect();
+        if bound.intersects(self.overwritten) {
+            bound | self.overwritten
+        } else {
+            bound
+        }
+    }
+}
+
+impl Passes {
+    /// Empties it. `None` stands for [`Plan::main`] and no inputs, and takes no allocation.
+    ///
+    /// `done` is the `once` kernels that have run.
+    pub(crate) fn compile(
+        &mut self,
+        job: TypeId,
+        layout: &JobLayout,
+        done: &[KernelKey],
+    ) -> Result<Option<(Plan, Inputs)>, ComputeError> {
+        if let Some(error) = self.refusal.take() {
+            return Err(error);
+        }
+        if matches!(&self.steps[..], [Step::Dispatch(pass)] if *pass == Pass::default()) {
+            self.steps.clear();
+            return Ok(None);
+        }
+        let mut compiler = Compiler {
+            job,
+            layout,
+            done,
+            plan: Plan::default(),
+            inputs: Inputs::default(),
+        };
+        let (ops, _) = compiler
+            .steps(std::mem::take(&mut self.steps))
+            .map_err(|problem| layout.invalid_passes(problem))?;
+        Ok(Some((
+            Plan {
+                ops,
+                ..compiler.plan
+            },
+            compiler.inputs,
+        )))
+    }
+}
+
+struct Compiler<'a> {
+    job: TypeId,
+    layout: &'a JobLayout,
+    done: &'a [KernelKey],
+    plan: Plan,
+    inputs: Inputs,
+}
+
+impl Compiler<'_> {
+    /// Also returns how many steps they are with repeats counted out.
+    fn steps(&mut self, steps: Vec<Step>) -> Result<(Vec<Op>, u64), String> {
+        let (mut ops, mut total) = (Vec::new(), 0);
+        for step in steps {
+            let mut count = 1;
+            let op = match step {
+                Step::Repeat(0, _) => continue,
+                Step::Repeat(times, body) => match self.steps(body)? {
+                    (_, 0) => continue,
+                    (body, each) => {
+                        count = u64::from(times) * each;
+                        Op::Repeat(times, body)
+                    }
+                },
+                Step::Dispatch(pass) if pass.once && self.done.contains(&entry_of(&pass)) => {
+                    continue;
+                }
+                Step::Dispatch(pass) => Op::Dispatch(self.dispatch(pass)?),
+                Step::Swap(a, b) => Op::Swap(self.target(a, |_| true)?, self.target(b, |_| true)?),
+                Step::Copy(from, to) => Op::Copy {
+                    from: self.buffer(from)?,
+                    to: self.target(to, is_buffer)?,
+                },
+                Step::Clear(field) => Op::Clear(self.target(field, is_buffer)?),
+                Step::CopyFrom(entity, from, to) => {
+                    self.inputs.reads.push(Shared::Job(entity, from.job));
+                    Op::CopyFrom {
+                        source: push(&mut self.inputs.sources, (entity, from)),
+                        to: self.target(to, is_buffer)?,
+                    }
+                }
+                Step::WriteMesh(from, mesh) => {
+                    self.inputs.writes.push(Shared::Mesh(mesh));
+                    Op::WriteMesh {
+                        from: self.buffer(from)?,
+                        mesh: push(&mut self.inputs.meshes, mesh),
+                    }
+                }
+                Step::Custom(pass) => Op::Custom(push(&mut self.inputs.customs, pass)),
+            };
+            total += count;
+            if total > MAX_PASSES {
+                return Err(format!(
+                    "a run has at most {MAX_PASSES} steps; spread them over several"
+                ));
+            }
+            ops.push(op);
+        }
+        Ok((ops, total))
+    }
+
+    fn dispatch(&mut self, pass: Pass) -> Result<Dispatch, String> {
+        let extent = match pass.extent {
+            None => Extent::Implied,
+            Some(passes::Extent::Items(count)) => {
+                Extent::Items(push(&mut self.inputs.counts, count))
+            }
+            Some(passes::Extent::Workgroups(count)) => {
+                Extent::Workgroups(push(&mut self.inputs.counts, count))
+            }
+            Some(passes::Extent::Indirect(field)) => Extent::Indirect(self.buffer(field)?),
+            Some(passes::Extent::Field(field)) => {
+                let has_items = |binding: &Binding| binding.is_image() || binding.shape.is_array();
+                Extent::Field(self.binding(field, has_items, "has no elements to run over")?)
+            }
+        };
+        let mips = pass
+            .mips
+            .iter()
+            .map(|&(field, level)| Ok((self.binding(field, |_| true, "")?, level)));
+        let mips = mips.collect::<Result<_, String>>()?;
+        self.plan.once.extend(pass.once.then(|| entry_of(&pass)));
+        let kernel = KernelKey {
+            indirect: matches!(extent, Extent::Indirect(_)),
+            ..pass.kernel
+        };
+        Ok(Dispatch {
+            kernel: push(&mut self.plan.kernels, kernel),
+            once: pass.once,
+            extent,
+            mips,
+        })
+    }
+
+    fn buffer(&self, field: AnyField) -> Result<usize, String> {
+        self.binding(
+            field,
+            is_buffer,
+            "is an image, and that step needs a storage field",
+        )
+    }
+
+    fn target(&mut self, field: AnyField, fits: fn(&Binding) -> bool) -> Result<usize, String> {
+        let binding = self.binding(
+            field,
+            fits,
+            "is an image, and that step needs a storage field",
+        )?;
+        self.binding(
+            field,
+            |binding| binding.counter.is_none(),
+            "can only be appended to",
+        )?;
+        self.plan.overwritten |= BindingSet::of(binding);
+        Ok(binding)
+    }
+
+    fn binding(
+        &self,
+        field: AnyField,
+        fits: fn(&Binding) -> bool,
+        otherwise: &str,
+    ) -> Result<usize, String> {
+        let index = self
+            .layout
+            .binding_of(field.position)
+            .filter(|_| field.job == self.job);
+        let index = index.ok_or("they name a field of another job type; only `copy_from` can")?;
+        let binding = &self.layout.bindings[index];
+        if fits(binding) {
+            Ok(index)
+        } else {
+            Err(format!("`{}` {otherwise}", binding.name))
+        }
+    }
+}
+
+/// Without its defs and constants, so that changing those does not repeat a `once`.
+fn entry_of(pass: &Pass) -> KernelKey {
+    let KernelKey {
+        shader,
+        entry_point,
+        ..
+    } = pass.kernel.clone();
+    KernelKey {
+        shader,
+        entry_point,
+        ..KernelKey::default()
+    }
+}
+
+fn is_buffer(binding: &Binding) -> bool {
+    !binding.is_image()
+}
+
+/// Returns its index.
+fn push<T>(list: &mut Vec<T>, item: T) -> usize {
+    list.push(item);
+    list.len() - 1
+}

@@ -1,0 +1,116 @@
+//! Waits for submissions, and takes their answers.
+
+use std::time::Duration;
+
+use bevy::platform::time::Instant;
+
+use super::{Executor, answer::Answer, appends, download::Downloaded, submission::Submission};
+use crate::ComputeError;
+
+impl Executor {
+    /// Waits for the next-frame work that is due after the extract of `frame`, and takes its answers
+    /// and any others that are ready. After an error it has taken none.
+    pub fn collect(&mut self, frame: u64) -> Result<(Vec<Vec<Answer>>, Downloaded), ComputeError> {
+        let (mut arrived, mut downloaded) = (Vec::new(), Downloaded::default());
+        if self.waited.is_empty() && self.when_ready.is_empty() {
+            return Ok((arrived, downloaded));
+        }
+
+        let is_due = |submission: &Submission| submission.due <= frame;
+        let start = Instant::now();
+        loop {
+            let mut awaited = self
+                .waited
+                .iter()
+                .filter(|s| is_due(s))
+                .chain(&self.when_ready);
+            if awaited.any(|submission| !submission.progress.is_done()) {
+                // This fires callbacks as `Device::poll` does. That would panic on a lost device,
+                // and if told to wait would hold up the render thread's submits.
+                self.device.queue.submit([]);
+            }
+            if self.device.is_lost() {
+                return Err(ComputeError::DeviceLost);
+            }
+            if let Some(error) = self
+                .submissions()
+                .find_map(|submission| submission.progress.error.get())
+            {
+                return Err(error.clone());
+            }
+            self.fetch_appends();
+            if self
+                .waited
+                .iter()
+                .filter(|s| is_due(s))
+                .all(Submission::is_complete)
+            {
+                break;
+            }
+            pause(start.elapsed());
+        }
+
+        let due = std::iter::from_fn(|| self.waited.pop_front_if(|submission| is_due(submission)));
+        let ready = std::iter::from_fn(|| {
+            self.when_ready
+                .pop_front_if(|submission| submission.is_complete())
+        });
+        for Submission { mut batch, .. } in due.chain(ready) {
+            let first_chunk = downloaded.extend(batch.downloads, &self.supplies.downloads);
+            if first_chunk > 0 {
+                batch
+                    .answers
+                    .iter_mut()
+                    .for_each(|answer| answer.each_location(|at| at.chunk += first_chunk));
+            }
+            arrived.push(batch.answers);
+        }
+        Ok((arrived, downloaded))
+    }
+
+    /// Starts the second trip of each submission whose counters have arrived.
+    fn fetch_appends(&mut self) {
+        for Submission {
+            batch, progress, ..
+        } in self.waited.iter_mut().chain(&mut self.when_ready)
+        {
+            if batch.appends.is_empty() || !progress.is_done() || progress.error.get().is_some() {
+                continue;
+            }
+            let (appends, mapped) = (std::mem::take(&mut batch.appends), batch.downloads.len());
+            let (copies, bytes) = appends::plan(
+                &appends,
+                &mut batch.answers,
+                &mut batch.downloads,
+                &self.supplies.downloads,
+                &self.device,
+            );
+            batch.copy(copies, &self.device);
+            let commands = batch.take_commands();
+            self.stats.submits += u64::from(!commands.is_empty());
+            self.stats.bytes_downloaded += bytes;
+            progress.prepare(commands, &batch.downloads[mapped..], &self.device)();
+            batch
+                .append_chunks
+                .drain(..)
+                .for_each(|chunk| self.supplies.appends.give_back(chunk));
+        }
+    }
+}
+
+impl Submission {
+    fn is_complete(&self) -> bool {
+        self.batch.appends.is_empty()
+            && self.progress.is_done()
+            && self.progress.error.get().is_none()
+    }
+}
+
+/// Short waits spin. Long ones sleep for a small share of what they have already taken.
+fn pause(waited: Duration) {
+    if waited < Duration::from_micros(400) {
+        std::thread::yield_now();
+    } else {
+        std::thread::sleep((waited / 32).min(Duration::from_millis(2)));
+    }
+}

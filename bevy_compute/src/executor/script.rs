@@ -1,0 +1,101 @@
+//! A wave's wgpu calls, held back until nothing about the wave can fail any more.
+
+use std::rc::Rc;
+
+use wgpu::{BindGroup, CommandBuffer, ComputePipeline};
+
+use super::{
+    batch::Batch,
+    copies::Copies,
+    device::{Device, GpuBuffer},
+    image_download::TexelCopy,
+    textures::copy_texture,
+};
+
+/// One dispatch.
+pub(super) struct Call {
+    pub pipeline: ComputePipeline,
+    pub group: BindGroup,
+    pub workgroups: Workgroups,
+}
+
+pub(super) enum Workgroups {
+    Count(u32),
+    Indirect(GpuBuffer, u64),
+}
+
+pub(super) enum Line {
+    Copies(Copies),
+    /// Shared, as a repeat says the same again.
+    Calls(Rc<[Call]>),
+    CopyTexture {
+        from: wgpu::Texture,
+        to: wgpu::Texture,
+    },
+    CopyTexels(Vec<TexelCopy>),
+    Custom(CommandBuffer),
+}
+
+#[derive(Default)]
+pub(super) struct Script(Vec<Line>);
+
+impl Script {
+    pub fn push(&mut self, line: Line) {
+        match &line {
+            Line::Copies(copies) if copies.is_empty() => {}
+            Line::Calls(calls) if calls.is_empty() => {}
+            _ => self.0.push(line),
+        }
+    }
+
+    pub fn append(&mut self, mut other: Self) {
+        self.0.append(&mut other.0);
+    }
+
+    /// Returns the number of dispatches.
+    pub fn encode(self, label: &str, batch: &mut Batch, device: &Device) -> u64 {
+        let mut dispatches = 0;
+        let mut lines = self.0.into_iter().peekable();
+        while let Some(line) = lines.next() {
+            match line {
+                Line::Copies(copies) => copies.encode(batch.encoder(device)),
+                Line::CopyTexture { from, to } => copy_texture(&from, &to, batch.encoder(device)),
+                Line::CopyTexels(copies) => copies
+                    .iter()
+                    .for_each(|copy| copy.encode(batch.encoder(device))),
+                Line::Custom(commands) => batch.insert(commands),
+                Line::Calls(_) => {
+                    let descriptor = wgpu::ComputePassDescriptor {
+                        label: Some(label),
+                        timestamp_writes: None,
+                    };
+                    let mut pass = batch.encoder(device).begin_compute_pass(&descriptor);
+                    let mut line = Some(line);
+                    while let Some(Line::Calls(calls)) = line {
+                        calls.iter().for_each(|call| call.encode(&mut pass, device));
+                        dispatches += calls.len() as u64;
+                        line = lines.next_if(|line| matches!(line, Line::Calls(_)));
+                    }
+                }
+            }
+        }
+        dispatches
+    }
+}
+
+impl Call {
+    fn encode(&self, pass: &mut wgpu::ComputePass, device: &Device) {
+        pass.set_pipeline(&self.pipeline);
+        pass.set_bind_group(0, &self.group, &[]);
+        match &self.workgroups {
+            Workgroups::Indirect(buffer, offset) => {
+                pass.dispatch_workgroups_indirect(buffer.raw(), *offset)
+            }
+            // Past the limit of one axis, fold into rows. The shader unfolds them.
+            Workgroups::Count(count) => {
+                let rows = count.div_ceil(device.limits.max_compute_workgroups_per_dimension);
+                pass.dispatch_workgroups(count.div_ceil(rows), rows, 1);
+            }
+        }
+    }
+}

@@ -1,0 +1,324 @@
+//! Goes through a plan for a group of runs, one step for all of them at a time.
+
+use std::rc::Rc;
+
+use bevy::{ecs::world::World, platform::collections::HashMap};
+
+use super::{
+    Supplies,
+    copies::{Copies, Slice},
+    device::{Device, refused},
+    group::{Group, Member},
+    memory::{AppendRoom, Memory},
+    meshes::MeshWrite,
+    pool::Room,
+    script::{Call, Line, Script},
+    textures::Texture,
+};
+use crate::{
+    ComputeError, ComputePlacement,
+    declare::{
+        custom::{Exposed, GpuSlice, PassContext},
+        plan::{Dispatch, Op},
+    },
+};
+
+/// Where each run's fields are at this point of the plan.
+pub(super) struct Where<'a> {
+    pub group: Group<'a>,
+    pub members: &'a [Member<'a>],
+    pub memory: &'a Memory,
+    /// Each run's in turn.
+    appends: &'a [AppendRoom],
+    /// For each binding, the one whose memory holds its data. A swap only changes this.
+    homes: Vec<usize>,
+}
+
+impl<'a> Where<'a> {
+    pub fn new(
+        group: Group<'a>,
+        members: &'a [Member<'a>],
+        memory: &'a Memory,
+        appends: &'a [AppendRoom],
+    ) -> Self {
+        Self {
+            group,
+            members,
+            memory,
+            appends,
+            homes: (0..group.layout.bindings.len()).collect(),
+        }
+    }
+
+    pub fn slice(&self, member: usize, binding: usize) -> Option<Slice<'a>> {
+        let each = self.group.layout.appended.len();
+        let owner =
+            self.members[member].owner(self.group.layout, &self.appends[member * each..][..each]);
+        self.memory.slice(owner, self.homes[binding])
+    }
+
+    pub fn texture(&self, member: usize, binding: usize) -> Option<&'a Texture> {
+        self.memory
+            .texture(self.members[member].run.inputs(), self.homes[binding])
+    }
+
+    /// Every run's slice of a binding.
+    pub fn slices(&self, binding: usize) -> Result<Vec<Slice<'a>>, ComputeError> {
+        (0..self.members.len())
+            .map(|member| {
+                self.slice(member, binding)
+                    .ok_or_else(|| self.not_on_gpu(binding))
+            })
+            .collect()
+    }
+
+    pub fn not_on_gpu(&self, binding: usize) -> ComputeError {
+        ComputeError::NotOnGpu {
+            field: self.group.layout.bindings[binding].name.clone(),
+        }
+    }
+}
+
+pub(super) struct Steps<'a> {
+    pub at: Where<'a>,
+    pub device: &'a Device,
+    pub supplies: &'a mut Supplies,
+    /// The Compute World, for custom passes.
+    world: &'a mut World,
+    placement: ComputePlacement,
+    /// What must be copied before the first step.
+    pub setup: Copies,
+    script: Script,
+    mesh_writes: Vec<MeshWrite>,
+    /// By kernel and homes, so that a repeat prepares a dispatch at most once for each way round.
+    prepared: HashMap<(usize, Vec<usize>), Rc<[Call]>>,
+    has_run: Vec<bool>,
+}
+
+impl<'a> Steps<'a> {
+    pub fn new(
+        at: Where<'a>,
+        device: &'a Device,
+        supplies: &'a mut Supplies,
+        world: &'a mut World,
+        placement: ComputePlacement,
+    ) -> Self {
+        Self {
+            has_run: vec![false; at.group.kernels.len()],
+            at,
+            device,
+            supplies,
+            world,
+            placement,
+            setup: Copies::default(),
+            script: Script::default(),
+            mesh_writes: Vec::new(),
+            prepared: HashMap::default(),
+        }
+    }
+
+    /// Afterwards every field's data is in its own memory again.
+    pub fn run(mut self) -> Result<(Script, Vec<MeshWrite>), ComputeError> {
+        self.ops(&self.at.group.plan.ops)?;
+        for binding in 0..self.at.homes.len() {
+            // Whichever binding has its data in this one's memory trades places with it.
+            let squatter = self
+                .at
+                .homes
+                .iter()
+                .position(|&home| home == binding)
+                .unwrap_or(binding);
+            if squatter != binding {
+                self.exchange(binding, squatter)?;
+                self.at.homes.swap(binding, squatter);
+            }
+        }
+        let mut script = Script::default();
+        script.push(Line::Copies(self.setup));
+        script.append(self.script);
+        Ok((script, self.mesh_writes))
+    }
+
+    fn ops(&mut self, ops: &[Op]) -> Result<(), ComputeError> {
+        for op in ops {
+            match *op {
+                Op::Dispatch(ref dispatch) => self.dispatch(dispatch)?,
+                Op::Repeat(count, ref body) => (0..count).try_for_each(|_| self.ops(body))?,
+                Op::Swap(a, b) => self.at.homes.swap(a, b),
+                Op::Copy { from, to } => self.copy(&self.at.slices(from)?, &self.at.slices(to)?)?,
+                Op::CopyFrom { source, to } => {
+                    let memory = self.at.memory;
+                    let sources = self
+                        .at
+                        .members
+                        .iter()
+                        .filter_map(|member| member.source(source));
+                    let sources: Vec<_> = sources
+                        .filter_map(|source| memory.plain(source.job, source.binding))
+                        .collect();
+                    self.copy(&sources, &self.at.slices(to)?)?;
+                }
+                Op::Clear(binding) => {
+                    let mut copies = Copies::default();
+                    self.at
+                        .slices(binding)?
+                        .iter()
+                        .for_each(|slice| copies.zero(slice.place(), slice.bytes()));
+                    self.script.push(Line::Copies(copies));
+                }
+                Op::WriteMesh { from, mesh } => self.write_mesh(from, mesh)?,
+                Op::Custom(index) => {
+                    (0..self.at.members.len()).try_for_each(|member| self.custom(member, index))?
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn dispatch(&mut self, dispatch: &Dispatch) -> Result<(), ComputeError> {
+        if std::mem::replace(&mut self.has_run[dispatch.kernel], true) && dispatch.once {
+            return Ok(());
+        }
+        let key = (dispatch.kernel, self.at.homes.clone());
+        let calls = match self.prepared.get(&key) {
+            Some(calls) => calls.clone(),
+            None => {
+                let calls = self.calls(dispatch)?.into();
+                self.prepared.entry(key).or_insert(calls).clone()
+            }
+        };
+        self.script
+            .push(Line::Copies(self.indirect_copies(dispatch, &calls)));
+        self.script.push(Line::Calls(calls));
+        Ok(())
+    }
+
+    fn copy(&mut self, from: &[Slice], to: &[Slice]) -> Result<(), ComputeError> {
+        // wgpu cannot copy within one buffer.
+        if from
+            .iter()
+            .zip(to)
+            .any(|(from, to)| from.buffer.id() == to.buffer.id())
+        {
+            return self.copy_through_scratch(from, Copies::default(), to);
+        }
+        self.script.push(Line::Copies(direct(from, to)));
+        Ok(())
+    }
+
+    /// `meanwhile` is done when `from` has been saved, and before `to` is written.
+    fn copy_through_scratch(
+        &mut self,
+        from: &[Slice],
+        meanwhile: Copies,
+        to: &[Slice],
+    ) -> Result<(), ComputeError> {
+        let (mut save, mut restore) = (Copies::default(), Copies::default());
+        let mut expected = from.iter().map(Slice::bytes).sum();
+        for (from, to) in from.iter().zip(to) {
+            let size = from.bytes();
+            let (buffer, offset) = self.supplies.scratch.reserve(
+                Room {
+                    size,
+                    align: 4,
+                    expected,
+                },
+                self.device,
+            )?;
+            save.copy(from.place(), (&buffer, offset), size);
+            restore.copy((&buffer, offset), to.place(), size);
+            expected -= size;
+        }
+        self.supplies.scratch.release();
+        [save, meanwhile, restore]
+            .into_iter()
+            .for_each(|copies| self.script.push(Line::Copies(copies)));
+        Ok(())
+    }
+
+    /// Exchanges the contents of the memory that two bindings have their data in.
+    fn exchange(&mut self, a: usize, b: usize) -> Result<(), ComputeError> {
+        if !self.at.group.layout.bindings[a].is_image() {
+            let (a, b) = (self.at.slices(a)?, self.at.slices(b)?);
+            return self.copy_through_scratch(&a, direct(&b, &a), &b);
+        }
+        for member in 0..self.at.members.len() {
+            if let Some((a, b)) = self.at.texture(member, a).zip(self.at.texture(member, b)) {
+                let spare = a.spare(self.device)?;
+                for (from, to) in [(&a.raw, &spare), (&b.raw, &a.raw), (&spare, &b.raw)] {
+                    self.script.push(Line::CopyTexture {
+                        from: from.clone(),
+                        to: to.clone(),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn write_mesh(&mut self, from: usize, mesh: usize) -> Result<(), ComputeError> {
+        let mut copies = Copies::default();
+        for (member, slice) in self
+            .at
+            .members
+            .iter()
+            .zip(self.at.slices(from)?)
+            .filter(|(_, slice)| slice.len > 0)
+        {
+            let (mesh, bytes) = (member.run.inputs().meshes[mesh], slice.bytes());
+            let buffer = self.supplies.meshes.buffer(mesh, bytes, self.device)?;
+            copies.copy(slice.place(), (&buffer, 0), bytes);
+            self.mesh_writes.push(MeshWrite {
+                mesh,
+                buffer,
+                bytes,
+                placement: self.placement,
+            });
+        }
+        self.script.push(Line::Copies(copies));
+        Ok(())
+    }
+
+    /// It gets an encoder of its own, so that a mistake in it fails this run and not the frame's.
+    fn custom(&mut self, member: usize, index: usize) -> Result<(), ComputeError> {
+        let (at, layout) = (&self.at, self.at.group.layout);
+        let exposed = layout.shared.iter().filter_map(|binding| {
+            let buffer = at.slice(member, binding).map(|slice| {
+                Exposed::Buffer(GpuSlice {
+                    buffer: slice.buffer.raw().clone(),
+                    len: slice.len as usize,
+                    bytes: slice.bytes(),
+                })
+            });
+            let exposed = buffer
+                .or_else(|| Some(Exposed::Texture(at.texture(member, binding)?.raw.clone())))?;
+            Some((layout.bindings[binding].field().position, exposed))
+        });
+        let (device, world) = (&self.device.raw, &mut *self.world);
+        let recorded = self.device.checked(|| {
+            let mut encoder = device.create_command_encoder(&wgpu::CommandEncoderDescriptor {
+                label: Some(&layout.name),
+            });
+            let mut context = PassContext {
+                device,
+                encoder: &mut encoder,
+                world,
+                job: at.group.job_type,
+                exposed: exposed.collect(),
+            };
+            at.members[member].run.inputs().customs[index](&mut context).map(|()| encoder.finish())
+        });
+        let failed = |error| layout.invalid_passes(format!("a custom pass failed: {error}"));
+        self.script
+            .push(Line::Custom(recorded.map_err(refused)?.map_err(failed)?));
+        Ok(())
+    }
+}
+
+fn direct(from: &[Slice], to: &[Slice]) -> Copies {
+    let mut copies = Copies::default();
+    from.iter()
+        .zip(to)
+        .for_each(|(from, to)| copies.copy(from.place(), to.place(), from.bytes()));
+    copies
+}

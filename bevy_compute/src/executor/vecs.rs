@@ -1,0 +1,153 @@
+//! The buffers behind `GpuVec`s.
+
+use std::sync::{Arc, Weak};
+
+use bevy::platform::collections::HashMap;
+use wgpu::BufferUsages;
+
+use super::{
+    copies::Copies,
+    device::{Device, GpuBuffer},
+    upload::{Uploader, in_pieces},
+};
+use crate::{
+    ComputeError,
+    commands::Patches,
+    declare::gpu_vec::{Patch, SharedVec},
+};
+
+#[derive(Default)]
+pub(crate) struct Vecs {
+    buffers: HashMap<u64, VecBuffer>,
+    /// The arrays with a handle whose buffer was replaced or dropped, for the renderer's side.
+    pub republish: Vec<u64>,
+}
+
+pub(crate) struct VecBuffer {
+    pub buffer: GpuBuffer,
+    pub len: usize,
+    owner: Weak<SharedVec>,
+    has_handle: bool,
+}
+
+impl Vecs {
+    pub fn get(&self, id: u64) -> Option<&VecBuffer> {
+        self.buffers.get(&id)
+    }
+
+    /// The length of its buffer, if a handle was taken since that was last patched.
+    pub fn len_if_unpublished(&self, vec: &SharedVec) -> Option<usize> {
+        self.get(vec.id)
+            .filter(|known| !known.has_handle && vec.state().has_handle)
+            .map(|known| known.len)
+    }
+
+    /// Returns the copies that apply the patches, and the bytes that they upload. After an error
+    /// nothing has changed.
+    pub(super) fn patch(
+        &mut self,
+        patches: &Patches,
+        uploader: &mut Uploader,
+        device: &Device,
+    ) -> Result<(Copies, u64), ComputeError> {
+        let Patches { vec, patches, len } = patches;
+        let bytes = |elements: usize| (elements.min(*len) * vec.stride) as u64;
+        let has_handle = vec.state().has_handle;
+        let old = self.get(vec.id);
+
+        // A material takes the length from the size of the buffer, so that must be exact.
+        let needed = bytes(*len).max(vec.stride as u64);
+        let sizes = if has_handle {
+            needed..=needed
+        } else {
+            needed..=4 * needed
+        };
+        let kept = old
+            .map(|old| &old.buffer)
+            .filter(|buffer| sizes.contains(&buffer.size()));
+        let mut copies = Copies::default();
+        let buffer = match (kept, old) {
+            (Some(buffer), _) => buffer.clone(),
+            (None, None) => create(needed, device)?,
+            (None, Some(old)) => {
+                let roomy = (needed + needed / 2)
+                    .next_multiple_of(4)
+                    .min(device.max_storage_bytes());
+                let buffer = create(if has_handle { needed } else { roomy }, device)?;
+                copies.copy((&old.buffer, 0), (&buffer, 0), bytes(old.len));
+                buffer
+            }
+        };
+
+        // Whatever lies past the final length is cut off, so it need not fit.
+        let (mut end, mut uploaded) = (bytes(old.map_or(0, |old| old.len)), 0);
+        for group in
+            patches.chunk_by(|a, b| matches!((a, b), (Patch::Write { .. }, Patch::Write { .. })))
+        {
+            let mut uploads = Vec::new();
+            for patch in group {
+                match patch {
+                    Patch::Resize(len) => {
+                        copies.zero((&buffer, end), bytes(*len).saturating_sub(end));
+                        end = bytes(*len);
+                    }
+                    Patch::Write {
+                        start,
+                        bytes: written,
+                    } => {
+                        let (from, to) = (bytes(*start), bytes(start + written.len() / vec.stride));
+                        uploads
+                            .extend(in_pieces(&written[..(to - from) as usize], (&buffer, from)));
+                        (end, uploaded) = (end.max(to), uploaded + to - from);
+                    }
+                }
+            }
+            uploader.stage(&uploads, device, &mut copies)?;
+        }
+
+        if has_handle && (kept.is_none() || old.is_some_and(|old| !old.has_handle)) {
+            self.republish.push(vec.id);
+        }
+        self.buffers.insert(
+            vec.id,
+            VecBuffer {
+                buffer,
+                len: *len,
+                owner: Arc::downgrade(vec),
+                has_handle,
+            },
+        );
+        Ok((copies, uploaded))
+    }
+
+    pub(super) fn end_frame(&mut self) {
+        let dropped = self
+            .buffers
+            .extract_if(|_, known| known.owner.strong_count() == 0);
+        self.republish.extend(
+            dropped
+                .filter(|(_, known)| known.has_handle)
+                .map(|(id, _)| id),
+        );
+    }
+
+    /// Marks every array that had contents on this device.
+    pub(super) fn mark_lost(&self) {
+        for vec in self
+            .buffers
+            .values()
+            .filter_map(|known| known.owner.upgrade())
+        {
+            vec.state().lost = true;
+        }
+    }
+}
+
+fn create(size: u64, device: &Device) -> Result<GpuBuffer, ComputeError> {
+    let usage = BufferUsages::STORAGE
+        | BufferUsages::COPY_SRC
+        | BufferUsages::COPY_DST
+        | BufferUsages::VERTEX
+        | BufferUsages::INDIRECT;
+    device.create_buffer("GpuVec", size, usage)
+}

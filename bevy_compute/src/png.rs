@@ -1,0 +1,67 @@
+//! Saves images that were read back.
+
+use std::path::Path;
+
+use bevy::{
+    asset::RenderAssetUsages,
+    color::ColorToPacked,
+    image::Image,
+    render::render_resource::{Extent3d, TextureDimension, TextureFormat},
+};
+
+use crate::ComputeError;
+
+/// Saves an image's first layer with the colours that a sprite would show: an sRGB format's bytes
+/// as they are, and any other format taken as linear. It needs Bevy's `png` feature.
+///
+/// # Errors
+///
+/// [`ComputeError::NotSaved`], for an image with no data, a format with no colours, or a path that
+/// cannot be written or does not end in `.png`.
+pub fn save_png(image: &Image, path: impl AsRef<Path>) -> Result<(), ComputeError> {
+    let path = path.as_ref();
+    let failed = |reason: &dyn ToString| ComputeError::NotSaved {
+        path: path.display().to_string(),
+        reason: reason.to_string(),
+    };
+    if !path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("png"))
+    {
+        return Err(failed(&"its name does not end in `.png`"));
+    }
+
+    let (width, height) = (image.width(), image.height());
+    let is_flat = image.texture_descriptor.size.depth_or_array_layers == 1
+        && image.texture_descriptor.dimension == TextureDimension::D2;
+    let mut bytes = Vec::with_capacity(4 * width as usize * height as usize);
+    for (x, y) in (0..height).flat_map(|y| (0..width).map(move |x| (x, y))) {
+        let colour = if is_flat {
+            image.get_color_at(x, y)
+        } else {
+            image.get_color_at_3d(x, y, 0)
+        };
+        bytes.extend(
+            colour
+                .map_err(|error| failed(&error))?
+                .to_srgba()
+                .to_u8_array(),
+        );
+    }
+    let size = Extent3d {
+        width,
+        height,
+        depth_or_array_layers: 1,
+    };
+    let srgb = Image::new(
+        size,
+        TextureDimension::D2,
+        bytes,
+        TextureFormat::Rgba8UnormSrgb,
+        RenderAssetUsages::MAIN_WORLD,
+    );
+    srgb.try_into_dynamic()
+        .map_err(|error| failed(&error))?
+        .save(path)
+        .map_err(|error| failed(&error))
+}

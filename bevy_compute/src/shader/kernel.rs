@@ -1,0 +1,123 @@
+//! Picks a shader's entry point and finds out what it does.
+
+use naga::{
+    AddressSpace, Binding, Block, BuiltIn, EntryPoint, Function, Handle, Module, ShaderStage,
+    Statement, Type, TypeInner,
+    compact::{KeepUnused, compact},
+    valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
+};
+
+/// A valid module with one entry point and nothing that it does not use.
+pub(super) struct Kernel {
+    pub module: Module,
+    pub info: ModuleInfo,
+}
+
+impl Kernel {
+    /// Says what is wrong with `name`, as the rest of a sentence about the shader.
+    pub fn select(module: &mut Module, name: Option<&str>) -> Result<(), String> {
+        module
+            .entry_points
+            .retain(|entry| entry.stage == ShaderStage::Compute);
+        let names: Vec<_> = module
+            .entry_points
+            .iter()
+            .map(|e| format!("`{}`", e.name))
+            .collect();
+        let names = names.join(", ");
+        module
+            .entry_points
+            .retain(|entry| name.is_none_or(|name| entry.name == name));
+        match (module.entry_points.len(), name) {
+            (1, _) => Ok(()),
+            _ if names.is_empty() => Err("has no `@compute` function".into()),
+            (_, Some(name)) => Err(format!("has no entry point `{name}`, only {names}")),
+            (_, None) => Err(format!(
+                "has the entry points {names}; name one in `Compute::entry_point` or `Compute::passes`"
+            )),
+        }
+    }
+
+    /// `module` has been through [`select`](Self::select).
+    pub fn new(mut module: Module, capabilities: Capabilities) -> Result<Self, String> {
+        compact(&mut module, KeepUnused::No);
+        let info = validate(&module, capabilities)?;
+        Ok(Self { module, info })
+    }
+
+    pub fn entry(&self) -> &EntryPoint {
+        &self.module.entry_points[0]
+    }
+
+    /// The entry point's inputs in order, with the members of struct arguments spread out.
+    pub fn builtins(&self) -> Vec<(BuiltIn, Handle<Type>)> {
+        let mut inputs = Vec::new();
+        for argument in &self.entry().function.arguments {
+            match &self.module.types[argument.ty].inner {
+                TypeInner::Struct { members, .. } => {
+                    inputs.extend(members.iter().map(|member| (&member.binding, member.ty)));
+                }
+                _ => inputs.push((&argument.binding, argument.ty)),
+            }
+        }
+        let builtin = |(binding, ty): (&Option<Binding>, _)| match binding {
+            Some(Binding::BuiltIn(builtin)) => Some((*builtin, ty)),
+            _ => None,
+        };
+        inputs.into_iter().filter_map(builtin).collect()
+    }
+
+    /// Whether its invocations can tell who else is in their workgroup.
+    pub fn cooperates(&self) -> bool {
+        let about_subgroups = |&(builtin, _): &(BuiltIn, _)| {
+            use BuiltIn::{NumSubgroups, SubgroupId, SubgroupInvocationId, SubgroupSize};
+            matches!(
+                builtin,
+                NumSubgroups | SubgroupId | SubgroupInvocationId | SubgroupSize
+            )
+        };
+        let mut variables = self.module.global_variables.iter();
+        variables.any(|(_, variable)| variable.space == AddressSpace::WorkGroup)
+            || self.builtins().iter().any(about_subgroups)
+            || functions(&self.module).any(|function| synchronizes(&function.body))
+    }
+}
+
+pub(super) fn validate(module: &Module, capabilities: Capabilities) -> Result<ModuleInfo, String> {
+    let result = Validator::new(ValidationFlags::all(), capabilities).validate(module);
+    result.map_err(|error| {
+        let first: &dyn std::error::Error = error.as_inner();
+        let causes = std::iter::successors(Some(first), |error| error.source());
+        causes
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(": ")
+    })
+}
+
+fn functions(module: &Module) -> impl Iterator<Item = &Function> {
+    let entries = module.entry_points.iter().map(|entry| &entry.function);
+    module
+        .functions
+        .iter()
+        .map(|(_, function)| function)
+        .chain(entries)
+}
+
+fn synchronizes(block: &Block) -> bool {
+    block.iter().any(|statement| match statement {
+        Statement::Block(block) => synchronizes(block),
+        Statement::If { accept, reject, .. } => synchronizes(accept) || synchronizes(reject),
+        Statement::Switch { cases, .. } => cases.iter().any(|case| synchronizes(&case.body)),
+        Statement::Loop {
+            body, continuing, ..
+        } => synchronizes(body) || synchronizes(continuing),
+        Statement::ControlBarrier(_)
+        | Statement::MemoryBarrier(_)
+        | Statement::WorkGroupUniformLoad { .. }
+        | Statement::SubgroupBallot { .. }
+        | Statement::SubgroupGather { .. }
+        | Statement::SubgroupCollectiveOperation { .. } => true,
+        _ => false,
+    })
+}

@@ -1,0 +1,188 @@
+//! Tells which of a job's fields were edited, and keeps results from overwriting those.
+
+use bevy::ecs::change_detection::Mut;
+use smallvec::SmallVec;
+
+use crate::{
+    ComputeError,
+    declare::{
+        binding_set::BindingSet,
+        codec::Backing,
+        events::Carried,
+        layout::{Binding, JobData, JobLayout},
+    },
+    executor::{answer::Results, download::Downloaded},
+};
+
+/// A job type's layout, and the most bytes that the device takes in each binding.
+#[derive(Clone, Copy)]
+pub(super) struct Rules<'a> {
+    pub layout: &'a JobLayout,
+    pub max_bytes: &'a [u64],
+}
+
+/// What Rust held in each binding when it was last seen.
+pub(super) struct Fields {
+    tracked: SmallVec<[Tracked; 2]>,
+    /// The plain bindings that the next run must replace.
+    pub unsent: BindingSet,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tracked {
+    fingerprint: u128,
+    len: usize,
+    /// The first run that has the latest edit. Results of earlier runs must not overwrite it.
+    first_run: u64,
+}
+
+/// What a run's event says.
+pub(super) struct Delivered {
+    pub outdated: bool,
+    pub displaced: Vec<Carried>,
+}
+
+impl Fields {
+    pub fn new(layout: &JobLayout) -> Self {
+        Self {
+            tracked: smallvec::smallvec![Tracked::default(); layout.bindings.len()],
+            unsent: layout.plain,
+        }
+    }
+
+    pub fn len(&self, binding: usize) -> usize {
+        self.tracked[binding].len
+    }
+
+    pub fn lens(&self) -> SmallVec<[u32; 4]> {
+        self.tracked.iter().map(|field| field.len as u32).collect()
+    }
+
+    pub fn bytes_in(&self, bindings: BindingSet, layout: &JobLayout) -> u64 {
+        let sizes = bindings
+            .iter()
+            .map(|index| layout.bindings[index].shape.bytes(self.len(index)) as u64);
+        sizes.fold(0, u64::saturating_add)
+    }
+
+    /// Looks for edits of `bindings`. The next run is number `next_run`.
+    pub fn compare(
+        &mut self,
+        bindings: BindingSet,
+        next_run: u64,
+        data: &JobData,
+        rules: Rules,
+        scratch: &mut Vec<u8>,
+    ) {
+        let layout = rules.layout;
+        for index in (bindings - layout.outputs).iter() {
+            let (fingerprint, len) = fingerprint(
+                &layout.bindings[index],
+                data,
+                rules.max_bytes[index],
+                scratch,
+            );
+            if fingerprint != self.tracked[index].fingerprint {
+                self.tracked[index] = Tracked {
+                    fingerprint,
+                    len,
+                    first_run: next_run,
+                };
+                self.unsent |= BindingSet::of(index) & layout.plain;
+            }
+        }
+        for index in layout.outputs.iter() {
+            let extent = layout.bindings[index].extent;
+            let len = layout.bindings[extent].shape.items(self.len(extent));
+            if std::mem::replace(&mut self.tracked[index].len, len) != len {
+                self.unsent |= BindingSet::of(index);
+            }
+        }
+    }
+
+    pub fn check_sizes(&self, rules: Rules) -> Result<(), ComputeError> {
+        for ((binding, field), &limit) in rules
+            .layout
+            .bindings
+            .iter()
+            .zip(&self.tracked)
+            .zip(rules.max_bytes)
+        {
+            let bytes = binding.shape.bytes(field.len) as u64;
+            if bytes > limit {
+                return Err(ComputeError::TooLarge {
+                    field: binding.name.clone(),
+                    bytes,
+                    limit,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes a run's results into the fields that were not edited since it was sent.
+    pub fn deliver(
+        &mut self,
+        results: &Results,
+        downloaded: &Downloaded,
+        data: &mut Mut<JobData>,
+        rules: Rules,
+        scratch: &mut Vec<u8>,
+    ) -> Delivered {
+        let layout = rules.layout;
+        let mut displaced = Vec::new();
+        for (index, &location) in results.staged.iter().zip(&results.locations) {
+            let (binding, tracked) = (&layout.bindings[index], &mut self.tracked[index]);
+            let (field, bytes) = (binding.field(), downloaded.bytes(location));
+            let len = binding.shape.len_in(bytes.len());
+            if tracked.first_run > results.number {
+                displaced
+                    .extend((field.codec.create)(len, bytes).map(|value| (field.position, value)));
+                continue;
+            }
+            (field.codec.decode)(data.field_mut(field.position), len, bytes);
+            if (layout.plain - layout.outputs).contains(index) {
+                tracked.fingerprint = fingerprint(binding, &**data, u64::MAX, scratch).0;
+            }
+        }
+        // A uniform that is worked out from the struct may follow the results. That is no edit.
+        for index in layout.converted.iter() {
+            let (fingerprint, _) = fingerprint(&layout.bindings[index], &**data, u64::MAX, scratch);
+            if std::mem::replace(&mut self.tracked[index].fingerprint, fingerprint) != fingerprint {
+                self.unsent |= BindingSet::of(index);
+            }
+        }
+        Delivered {
+            outdated: self
+                .tracked
+                .iter()
+                .any(|field| field.first_run > results.number),
+            displaced,
+        }
+    }
+}
+
+/// A number that changes when the binding is edited, and its length.
+fn fingerprint(
+    binding: &Binding,
+    data: &JobData,
+    max_bytes: u64,
+    scratch: &mut Vec<u8>,
+) -> (u128, usize) {
+    let value = data.field(binding.field().position);
+    let len = binding.len(data);
+    let fingerprint = match binding.backing {
+        Backing::Plain | Backing::Converted if binding.shape.bytes(len) as u64 <= max_bytes => {
+            binding.fingerprint(data, len, scratch)
+        }
+        // A field that will be refused is not worth reading.
+        Backing::Plain | Backing::Converted | Backing::Append => len as u128,
+        Backing::Shared(get) => get(value).map_or(0, |vec| {
+            u128::from(vec.id + 1) << 64 | u128::from(vec.state().version)
+        }),
+        Backing::Image(get) => {
+            std::hash::BuildHasher::hash_one(&bevy::platform::hash::FixedHasher, get(value)).into()
+        }
+    };
+    (fingerprint, len)
+}

@@ -1,0 +1,329 @@
+//! A table for each job type, and what orders work across them.
+
+use std::{
+    any::{Any, TypeId},
+    marker::PhantomData,
+    ops::Range,
+    sync::{Arc, Weak},
+};
+
+use bevy::{
+    ecs::{change_detection::Tick, component::ComponentId, entity::EntityHashMap},
+    platform::collections::{HashMap, HashSet},
+    prelude::*,
+    utils::TypeIdMap,
+};
+
+use super::{
+    fields::{Delivered, Rules},
+    inject::Arrival,
+    job::Job,
+    plans::Plans,
+    rows::Rows,
+};
+use crate::{
+    Compute, ComputeError, ComputeRead, Computed, Passes,
+    commands::{Command, JobId, Phase, Ticket},
+    declare::{
+        events::Carried,
+        gpu_vec::SharedVec,
+        job::FieldInfo,
+        layout::{JobData, JobLayout, job_name},
+        plan::Shared,
+    },
+    executor::{answer::Answer, device::Device, download::Downloaded},
+    shader::Defaults,
+};
+
+#[derive(Resource, Default)]
+pub(super) struct Tables {
+    pub tables: Vec<Table>,
+    pub types: TypeIdMap<JobType>,
+    /// The device when last seen, for its limits.
+    device: Option<Device>,
+    pub frame: u64,
+    serials: u64,
+    requests: u64,
+    /// Requests and patches that have not gone to the GPU, in order.
+    pub queue: Vec<Command>,
+    /// Removed jobs, whose memory the executor has yet to free.
+    pub removed: Vec<JobId>,
+    /// The `GpuVec`s that jobs have bound, each with its version when last seen.
+    pub vecs: HashMap<u64, (Weak<SharedVec>, u64)>,
+    /// For something shared, the job that last failed to write it.
+    pub taints: HashMap<Shared, JobId>,
+    /// The jobs that failed because another had.
+    pub heirs: HashSet<JobId>,
+    /// The frame from which each job has waited for room to append in.
+    pub waiting_for_room: HashMap<JobId, u64>,
+    /// The bytes behind the tables' arrivals.
+    pub downloaded: Downloaded,
+}
+
+/// The jobs of one layout. A derived type has one table; `DynamicJob` has one for each signature.
+pub(super) struct Table {
+    pub typed: Typed,
+    pub layout: Arc<JobLayout>,
+    pub defaults: Defaults,
+    pub max_bytes: Vec<u64>,
+    pub plans: Plans,
+    pub rows: Rows,
+    /// Answers that have not been announced.
+    pub arrived: Vec<Arrival>,
+    /// A failure that many jobs share is logged once.
+    pub last_logged: Option<Arc<ComputeError>>,
+}
+
+pub(super) struct JobType {
+    pub typed: Typed,
+    name: String,
+    defaults: Defaults,
+    /// By signature.
+    pub tables: HashMap<Option<u64>, usize>,
+    /// The table of each job that has a signature.
+    homes: EntityHashMap<usize>,
+}
+
+/// The few operations that need the job's Rust type.
+#[derive(Clone, Copy)]
+pub(super) struct Typed {
+    pub id: TypeId,
+    pub component: ComponentId,
+    pub get: for<'w> fn(EntityRef<'w>) -> Option<(&'w JobData, Tick)>,
+    pub get_mut: fn(&mut World, Entity) -> Option<Mut<JobData>>,
+    passes: fn(&JobData, &mut Passes),
+    pub trigger_computed: fn(&mut World, Entity, Delivered),
+    pub trigger_read: fn(&mut World, Entity, Range<usize>, Carried),
+}
+
+pub(super) fn erase<C: Compute>(job: Mut<C>) -> Mut<JobData> {
+    job.map_unchanged(|job| job as &mut JobData)
+}
+
+impl Typed {
+    fn of<C: Compute>(component: ComponentId) -> Self {
+        Self {
+            id: TypeId::of::<C>(),
+            component,
+            get: |entity| {
+                entity
+                    .get_ref::<C>()
+                    .map(|job| (job.into_inner() as &JobData, job.last_changed()))
+            },
+            get_mut: |world, entity| world.get_mut::<C>(entity).map(erase),
+            passes: |data, passes| {
+                (data as &dyn Any)
+                    .downcast_ref::<C>()
+                    .into_iter()
+                    .for_each(|job| job.passes(passes))
+            },
+            trigger_computed: |world,
+                               entity,
+                               Delivered {
+                                   outdated,
+                                   displaced,
+                               }| {
+                world.trigger(Computed::<C> {
+                    entity,
+                    outdated,
+                    displaced,
+                    job: PhantomData,
+                });
+            },
+            trigger_read: |world, entity, range, value| {
+                world.trigger(ComputeRead::<C> {
+                    entity,
+                    range,
+                    value: [value],
+                    job: PhantomData,
+                });
+            },
+        }
+    }
+}
+
+impl JobType {
+    pub fn table_of(&self, entity: Entity) -> Option<usize> {
+        self.tables
+            .get(&None)
+            .or_else(|| self.homes.get(&entity))
+            .copied()
+    }
+}
+
+impl Table {
+    pub fn parts(&mut self) -> (&mut Rows, Rules<'_>, &Plans) {
+        (
+            &mut self.rows,
+            Rules {
+                layout: &self.layout,
+                max_bytes: &self.max_bytes,
+            },
+            &self.plans,
+        )
+    }
+
+    fn set_limits(&mut self, device: Option<&Device>) {
+        let limit = |binding| device.map_or(u64::MAX, |device| device.max_bytes_of(binding));
+        self.max_bytes = self.layout.bindings.iter().map(limit).collect();
+    }
+}
+
+impl Tables {
+    /// Returns false if `C` was already there.
+    pub fn add_type<C: Compute>(&mut self, component: ComponentId) -> bool {
+        let id = TypeId::of::<C>();
+        if self.types.contains_key(&id) {
+            return false;
+        }
+        let (typed, name, defaults) = (
+            Typed::of::<C>(component),
+            job_name::<C>(),
+            Defaults::of::<C>(),
+        );
+        self.types.insert(
+            id,
+            JobType {
+                typed,
+                name,
+                defaults,
+                tables: HashMap::new(),
+                homes: EntityHashMap::new(),
+            },
+        );
+        if !C::has_signatures() {
+            self.add_table(id, None, C::describe());
+        }
+        true
+    }
+
+    fn add_table(
+        &mut self,
+        job_type: TypeId,
+        signature: Option<u64>,
+        fields: Vec<FieldInfo>,
+    ) -> Option<usize> {
+        let (known, index) = (self.types.get_mut(&job_type)?, self.tables.len());
+        known.tables.insert(signature, index);
+        self.tables.push(Table {
+            typed: known.typed,
+            layout: Arc::new(JobLayout::new(known.name.clone(), fields)),
+            defaults: known.defaults.clone(),
+            max_bytes: Vec::new(),
+            plans: Plans::new(job_type, known.typed.passes),
+            rows: Rows::new(index as u32),
+            arrived: Vec::new(),
+            last_logged: None,
+        });
+        self.tables[index].set_limits(self.device.as_ref());
+        Some(index)
+    }
+
+    /// The job on `entity`, which is added if it is new. One whose signature changed starts afresh.
+    pub fn find_or_add(
+        &mut self,
+        job_type: TypeId,
+        entity: Entity,
+        data: &JobData,
+    ) -> Option<JobId> {
+        let signature = data.signature();
+        let index = match self.types.get(&job_type)?.tables.get(&signature) {
+            Some(&index) => index,
+            None => self.add_table(job_type, signature, data.describe_own())?,
+        };
+        if signature.is_some() && self.types[&job_type].table_of(entity) != Some(index) {
+            self.remove(job_type, entity);
+            self.types.get_mut(&job_type)?.homes.insert(entity, index);
+        }
+        let table = &mut self.tables[index];
+        Some(
+            table
+                .rows
+                .find_or_add(entity, &mut self.serials, &table.layout)
+                .id,
+        )
+    }
+
+    pub fn find(&self, job_type: TypeId, entity: Entity) -> Option<&Job> {
+        self.tables[self.types.get(&job_type)?.table_of(entity)?]
+            .rows
+            .find(entity)
+    }
+
+    /// Its runs in flight end silently, as their job is not found.
+    pub fn remove(&mut self, job_type: TypeId, entity: Entity) {
+        if let Some(known) = self.types.get_mut(&job_type)
+            && let Some(index) = known.table_of(entity)
+        {
+            known.homes.remove(&entity);
+            self.removed.extend(self.tables[index].rows.remove(entity));
+        }
+    }
+
+    pub fn table(&self, job: JobId) -> &Table {
+        &self.tables[job.table as usize]
+    }
+
+    pub fn table_mut(&mut self, job: JobId) -> &mut Table {
+        &mut self.tables[job.table as usize]
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.table(id).rows.get(id)
+    }
+
+    pub fn job_mut(&mut self, id: JobId) -> Option<&mut Job> {
+        self.table_mut(id).rows.get_mut(id)
+    }
+
+    pub fn next_ticket(&mut self) -> Ticket {
+        self.requests += 1;
+        Ticket {
+            frame: self.frame,
+            phase: Phase::Requested,
+            order: 0,
+            rank: self.requests,
+        }
+    }
+
+    pub fn max_vec_bytes(&self) -> u64 {
+        self.device.as_ref().map_or(0, Device::max_storage_bytes)
+    }
+
+    /// Jobs that failed for want of a device run again.
+    pub fn attach(&mut self, device: &Device) {
+        self.device = Some(device.clone());
+        for table in &mut self.tables {
+            table.set_limits(Some(device));
+            table.plans.invalidate();
+            table.rows.wake_where(|job| {
+                job.due |= job.failure.take().is_some();
+                job.due
+            });
+        }
+    }
+
+    pub fn detach(&mut self, error: &ComputeError) {
+        let error = Arc::new(error.clone());
+        self.removed.clear();
+        for Table { rows, layout, .. } in &mut self.tables {
+            rows.wake_where(|job| {
+                job.forget_gpu(layout, &error);
+                false
+            });
+        }
+    }
+
+    pub fn receive(&mut self, answers: Vec<Answer>) {
+        if let Some(first) = answers.first() {
+            self.table_mut(first.job).arrived.reserve(answers.len());
+        }
+        for answer in answers {
+            let table = self.table_mut(answer.job);
+            if let Some(job) = table.rows.get_mut(answer.job) {
+                job.answered(answer.is_run);
+                table.arrived.push(Arrival::new(answer));
+            }
+        }
+    }
+}

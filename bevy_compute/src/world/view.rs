@@ -1,0 +1,68 @@
+//! A job's entity, seen without its Rust type.
+
+use bevy::{
+    ecs::{change_detection::Tick, component::ComponentId, entity_disabling::DefaultQueryFilters},
+    prelude::*,
+};
+
+use super::tables::Typed;
+use crate::{
+    ComputeDelivery, ComputeMode, ComputeOrder, ComputePlacement, declare::layout::JobData,
+};
+
+#[derive(Clone, Copy)]
+pub(super) struct View<'w> {
+    pub data: &'w JobData,
+    pub changed: Tick,
+    pub mode: ComputeMode,
+    pub delivery: ComputeDelivery,
+    pub placement: Option<ComputePlacement>,
+    pub order: ComputeOrder,
+    pub disabled: bool,
+}
+
+pub(super) struct Viewer<'w> {
+    pub world: &'w World,
+    policies: [Option<ComponentId>; 4],
+    disabling: Vec<ComponentId>,
+}
+
+impl<'w> Viewer<'w> {
+    pub fn new(world: &'w World) -> Self {
+        let filters = world.get_resource::<DefaultQueryFilters>();
+        Self {
+            world,
+            policies: [
+                world.component_id::<ComputeMode>(),
+                world.component_id::<ComputeDelivery>(),
+                world.component_id::<ComputePlacement>(),
+                world.component_id::<ComputeOrder>(),
+            ],
+            disabling: filters
+                .into_iter()
+                .flat_map(DefaultQueryFilters::disabling_ids)
+                .collect(),
+        }
+    }
+
+    /// `None` if the entity does not have the job.
+    pub fn view(&self, typed: &Typed, entity: Entity) -> Option<View<'w>> {
+        /// Most entities have none of these, and asking by id is much the quicker way to find out.
+        fn policy<P: Component + Copy>(entity: EntityRef, id: Option<ComponentId>) -> Option<P> {
+            entity.contains_id(id?).then(|| entity.get().copied())?
+        }
+
+        let entity = self.world.get_entity(entity).ok()?;
+        let (data, changed) = (typed.get)(entity)?;
+        let [mode, delivery, placement, order] = self.policies;
+        Some(View {
+            data,
+            changed,
+            mode: policy(entity, mode).unwrap_or_default(),
+            delivery: policy(entity, delivery).unwrap_or_default(),
+            placement: policy(entity, placement),
+            order: policy(entity, order).unwrap_or_default(),
+            disabled: self.disabling.iter().any(|&id| entity.contains_id(id)),
+        })
+    }
+}
