@@ -468,28 +468,35 @@ fn a_gpu_vec_shows_in_a_material_across_growth_and_swaps() {
     }
 
     with_and_without_pipelining(|pipelining| {
-        let (mut bench, ..) = scene(|app| {
-            add_materials(app);
-            pipelining(app.add_systems(
-                Update,
-                |frame: Res<FrameCount>, mut job: Single<&mut Swapping>| job.0 = red(&frame).into(),
-            ));
-        });
-        let job = bench.spawn(Swapping(0, GpuVec::zeroed(20), GpuVec::zeroed(20)), ());
-        bench.frames(2);
-        let buffer = bench.get::<Swapping>(job).1.handle();
-        let quad = quad(&mut bench, ShowBuffer { buffer });
-        bench.world().spawn(quad);
-        warm_up(&mut bench, |left| left[0] >= 50 && left[1] == 0);
-        assert_follows(&mut bench, 20, 0, "at first");
+        for frames_before_the_handle in [0, 5] {
+            let (mut bench, ..) = scene(|app| {
+                add_materials(app.add_plugins(ComputePlugin::<Swapping>::default()));
+                pipelining(app.add_systems(
+                    Update,
+                    |frame: Res<FrameCount>, mut job: Single<&mut Swapping>| {
+                        job.0 = red(&frame).into()
+                    },
+                ));
+            });
+            let job = bench
+                .world()
+                .spawn(Swapping(0, GpuVec::zeroed(20), GpuVec::zeroed(20)))
+                .id();
+            bench.frames(frames_before_the_handle);
+            let buffer = bench.get::<Swapping>(job).1.handle();
+            let quad = quad(&mut bench, ShowBuffer { buffer });
+            bench.world().spawn(quad);
+            warm_up(&mut bench, |left| left[0] >= 50 && left[1] == 0);
+            assert_follows(&mut bench, 20, 0, "at first");
 
-        for len in [90, 70] {
-            let mut job = bench.edit::<Swapping>(job);
-            job.1.resize(len);
-            job.2.resize(len);
-            assert_follows(&mut bench, len as u8, 0, "resized");
+            for len in [90, 70] {
+                let mut job = bench.edit::<Swapping>(job);
+                job.1.resize(len);
+                job.2.resize(len);
+                assert_follows(&mut bench, len as u8, 0, "resized");
+            }
+            assert_eq!(bench.stats().bytes_downloaded, 0);
         }
-        assert_eq!(bench.stats().bytes_downloaded, 0);
     });
 }
 

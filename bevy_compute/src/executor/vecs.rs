@@ -144,10 +144,10 @@ impl Vecs {
 }
 
 fn create(size: u64, device: &Device) -> Result<GpuBuffer, ComputeError> {
+    // Not `VERTEX`: wgpu pads such a buffer, and a material's `arrayLength` would count the padding.
     let usage = BufferUsages::STORAGE
         | BufferUsages::COPY_SRC
         | BufferUsages::COPY_DST
-        | BufferUsages::VERTEX
         | BufferUsages::INDIRECT;
     device.create_buffer("GpuVec", size, usage)
 }

@@ -44,8 +44,8 @@ pub(super) struct Images {
 }
 
 impl Images {
-    pub fn begin_frame(&mut self, device_is_new: bool) {
-        self.renderer_is_starting = device_is_new;
+    pub fn begin_frame(&mut self, renderer_is_starting: bool) {
+        self.renderer_is_starting = renderer_is_starting;
         [&mut self.changed, &mut self.prepared, &mut self.replaced]
             .into_iter()
             .for_each(HashSet::clear);

@@ -47,6 +47,7 @@ pub(crate) fn install(render_app: &mut SubApp) {
 
 #[derive(Default)]
 struct State {
+    has_run: bool,
     images: Images,
     mesh_events: MessageCursor<AssetEvent<Mesh>>,
     cameras: Option<QueryState<(&'static Camera, &'static RenderTarget)>>,
@@ -55,7 +56,10 @@ struct State {
 
 impl State {
     fn extract(&mut self, main: &mut World, render: &mut World) {
-        self.images.begin_frame(wiring::connect(main));
+        // In its first extract with a device, Bevy empties its render assets.
+        let renderer_is_starting =
+            wiring::connect(main) | !std::mem::replace(&mut self.has_run, true);
+        self.images.begin_frame(renderer_is_starting);
         let cameras = self.cameras.get_or_insert_with(|| main.query()).iter(main);
         let targets = cameras
             .filter(|(camera, _)| camera.is_active)
@@ -74,7 +78,9 @@ impl State {
         let mut compute = main.resource_mut::<ComputeWorld>();
         let executor = compute.executor();
         let handed_over = executor.map(|executor| {
-            publish_buffers(executor, render, &mut replaced);
+            if !renderer_is_starting {
+                publish_buffers(executor, render, &mut replaced);
+            }
             (executor.graph.clone(), executor.take_mesh_writes())
         });
         graph::hand_over(handed_over, main, render);

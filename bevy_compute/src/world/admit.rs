@@ -371,7 +371,7 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
             || self.held.latest_conflict(access).is_some();
         let total = self.append_bytes.saturating_add(append_bytes);
         let fits = self.append_bytes == 0 || total <= self.frame.settings.append_budget;
- let has_budget = append_bytes == 0 || (applicant.in_turn && fits);
+        let has_budget = append_bytes == 0 || (applicant.in_turn && fits);
         let Some(outside) = readiness.filter(|ready| !is_held && (has_budget || ready.is_err()))
         else {
             return Verdict::Pending;
