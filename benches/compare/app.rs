@@ -1,11 +1,13 @@
 //! The windowless app that ours and stock both run in.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use bevy::{
     app::PluginsState,
     camera::CameraPlugin,
     core_pipeline::CorePipelinePlugin,
     diagnostic::FrameCount,
-    ecs::component::Mutable,
+    ecs::{batching::BatchingStrategy, component::Mutable},
     mesh::MeshPlugin,
     prelude::*,
     render::{RenderPlugin, pipelined_rendering::PipelinedRenderingPlugin},
@@ -51,24 +53,27 @@ pub trait Job: Component<Mutability = Mutable> {
 
 /// The most frames that any result was behind.
 #[derive(Resource, Default)]
-struct Delay(u32);
+struct Delay(AtomicU32);
 
 /// Reads each job's result and changes its input.
 pub fn play<J: Job>(app: &mut App) {
-    let system = |mut jobs: Query<&mut J>, frame: Res<FrameCount>, mut delay: ResMut<Delay>| {
-        for mut job in &mut jobs {
-            let (input, output) = job.parts();
-            delay.0 = delay
-                .0
-                .max(workload::delay(output, frame.0).unwrap_or(u32::MAX));
-            workload::stamp(input, frame.0);
-        }
+    let system = |mut jobs: Query<&mut J>, frame: Res<FrameCount>, worst: Res<Delay>| {
+        jobs.par_iter_mut()
+            .batching_strategy(BatchingStrategy::new().min_batch_size(1000))
+            .for_each(|mut job| {
+                let (input, output) = job.parts();
+                let delay = workload::delay(output, frame.0).unwrap_or(u32::MAX);
+                if delay > worst.0.load(Relaxed) {
+                    worst.0.fetch_max(delay, Relaxed);
+                }
+                workload::stamp(input, frame.0);
+            });
     };
     app.init_resource::<Delay>().add_systems(Update, system);
 }
 
 pub fn measure<J: Job>(mut app: App) -> Timing {
-    let take_delay = |app: &mut App| std::mem::take(&mut app.world_mut().resource_mut::<Delay>().0);
+    let take_delay = |app: &mut App| app.world().resource::<Delay>().0.swap(0, Relaxed);
     let all_answered = (0..100_000).any(|_| {
         app.update();
         take_delay(&mut app) != u32::MAX

@@ -29,10 +29,9 @@ fn main() {
     let filter = std::env::args()
         .skip(1)
         .find(|argument| !argument.starts_with('-'));
-    let adapter = app::start(false, |_| {})
-        .world()
-        .resource::<RenderAdapterInfo>()
-        .clone();
+    // Kept to the end, so that the driver stays loaded: NVIDIA's can only be loaded so many times.
+    let first_app = app::start(false, |_| {});
+    let adapter = first_app.world().resource::<RenderAdapterInfo>();
     let cores = bevy::tasks::available_parallelism();
     println!(
         "{} ({} {}), {cores} cores",

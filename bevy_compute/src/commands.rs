@@ -1,6 +1,9 @@
 //! Everything asked of the GPU, as plain data.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{Arc, LazyLock},
+};
 
 use smallvec::SmallVec;
 
@@ -67,7 +70,8 @@ pub(crate) enum Action {
 pub(crate) struct Run {
     /// Counts the job's runs from 1.
     pub number: u64,
-    pub plan: Arc<SharedPlan>,
+    /// `None` for the main plan, so that threads do not contend for its count.
+    pub plan: Option<Arc<SharedPlan>>,
     pub inputs: Option<Arc<Inputs>>,
     /// The elements in each binding.
     pub lens: SmallVec<[u32; 4]>,
@@ -104,7 +108,40 @@ pub(crate) struct Patches {
     pub len: usize,
 }
 
+impl Command {
+    pub fn as_request(&self) -> Option<&JobCommand> {
+        match self {
+            Self::Job(command) => Some(command),
+            Self::Patch(..) => None,
+        }
+    }
+
+    pub fn as_patches(&self) -> Option<(Ticket, &Patches)> {
+        match self {
+            Self::Job(_) => None,
+            Self::Patch(ticket, patches) => Some((*ticket, patches)),
+        }
+    }
+}
+
+impl SharedPlan {
+    /// Each table interns the main plan first.
+    pub const MAIN_ID: u64 = 1;
+
+    pub fn main() -> &'static Self {
+        static MAIN: LazyLock<SharedPlan> = LazyLock::new(|| SharedPlan {
+            id: SharedPlan::MAIN_ID,
+            plan: Plan::main(),
+        });
+        &MAIN
+    }
+}
+
 impl Run {
+    pub fn plan(&self) -> &SharedPlan {
+        self.plan.as_deref().unwrap_or(SharedPlan::main())
+    }
+
     pub fn inputs(&self) -> &Inputs {
         self.inputs.as_deref().unwrap_or(Inputs::NONE)
     }

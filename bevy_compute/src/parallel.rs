@@ -6,24 +6,29 @@ use bevy::tasks::ComputeTaskPool;
 pub(crate) const GRAIN: usize = 256 * 1024;
 
 /// What an item costs beyond its bytes, in bytes.
-const ITEM_COST: usize = 128;
+const ITEM_COST: usize = 512;
 
-/// Calls `work` on parts of `items`, which together touch about `bytes` bytes.
-pub(crate) fn for_each_part<T: Send>(
+/// Calls `work` on parts of `items`, which together touch about `bytes` bytes. Returns what each
+/// call did, in order.
+pub(crate) fn map_parts<T: Send, R: Send>(
     items: &mut [T],
     bytes: usize,
-    work: impl Fn(&mut [T]) + Sync,
-) {
+    work: impl Fn(&mut [T]) -> R + Sync,
+) -> Vec<R> {
     let worthwhile = (bytes.saturating_add(items.len() * ITEM_COST) / GRAIN).min(items.len());
     let Some(pool) = ComputeTaskPool::try_get().filter(|_| worthwhile > 1) else {
-        return work(items);
+        return vec![work(items)];
     };
     // The calling thread works too. Two parts a thread even out parts of unequal cost.
-    let parts = worthwhile.min(2 * (pool.thread_num() + 1));
+    let size = items
+        .len()
+        .div_ceil(worthwhile.min(2 * (pool.thread_num() + 1)));
+    let mut parts: Vec<_> = items.chunks_mut(size).map(|part| (part, None)).collect();
     let work = &work;
     pool.scope(|scope| {
-        for part in items.chunks_mut(items.len().div_ceil(parts)) {
-            scope.spawn(async move { work(part) });
+        for (part, result) in &mut parts {
+            scope.spawn(async move { *result = Some(work(part)) });
         }
     });
+    parts.into_iter().filter_map(|(_, result)| result).collect()
 }

@@ -1,8 +1,8 @@
 //! Orders commands by what they read and write.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{cmp::Reverse, collections::BinaryHeap, iter::successors};
 
-use bevy::platform::collections::HashMap;
+use bevy::platform::collections::{HashMap, HashSet};
 
 use crate::{ComputeDelivery, ComputePlacement, declare::plan::Shared};
 
@@ -138,13 +138,18 @@ impl<T: Copy + Ord> Marks<T> {
 pub(crate) fn writers_first(runs: &[Access]) -> Vec<usize> {
     #[derive(Default)]
     struct Resource {
+        writers: Vec<usize>,
         writers_left: usize,
         readers: Vec<usize>,
     }
 
     let mut resources = HashMap::<Shared, Resource>::default();
-    for key in runs.iter().flat_map(Access::writes) {
-        resources.entry(*key).or_default().writers_left += 1;
+    for (index, run) in runs.iter().enumerate() {
+        for key in run.writes() {
+            let resource = resources.entry(*key).or_default();
+            resource.writers.push(index);
+            resource.writers_left += 1;
+        }
     }
     let mut waits_for = vec![0; runs.len()];
     for (index, run) in runs.iter().enumerate() {
@@ -161,13 +166,27 @@ pub(crate) fn writers_first(runs: &[Access]) -> Vec<usize> {
         .map(Reverse)
         .collect();
     let (mut order, mut placed) = (Vec::with_capacity(runs.len()), vec![false; runs.len()]);
-    // Only a writer can be part of a cycle, so one of those breaks it.
-    let mut writers = (0..runs.len()).filter(|&index| runs[index].writes().next().is_some());
-    while let Some(index) = ready
-        .pop()
-        .map(|Reverse(index)| index)
-        .or_else(|| writers.next())
-    {
+    let mut unplaced = 0..runs.len();
+    while order.len() < runs.len() {
+        let index = ready.pop().map(|Reverse(index)| index).unwrap_or_else(|| {
+            // Everything left waits for a cycle. Following the waits leads into one.
+            unplaced.start = unplaced.clone().find(|&index| !placed[index]).unwrap_or(0);
+            let awaited = |&index: &usize| {
+                let writers = runs[index]
+                    .reads
+                    .iter()
+                    .filter_map(|key| resources.get(key))
+                    .flat_map(|resource| &resource.writers);
+                writers.copied().find(|&writer| !placed[writer])
+            };
+            let mut seen = HashSet::new();
+            let entry = successors(Some(unplaced.start), awaited)
+                .find(|&index| !seen.insert(index))
+                .unwrap_or(unplaced.start);
+            successors(awaited(&entry), awaited)
+                .take_while(|&index| index != entry)
+                .fold(entry, usize::min)
+        });
         if std::mem::replace(&mut placed[index], true) {
             continue;
         }

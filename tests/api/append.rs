@@ -167,3 +167,49 @@ fn what_is_appended_arrives_next_frame_and_every_job_gets_its_turn() {
         );
     }
 }
+
+#[test]
+fn a_job_that_waits_for_room_does_not_hold_up_readers_of_what_it_writes() {
+    /// Counts its runs in `runs`.
+    #[derive(Component, AsComputeBindGroup)]
+    struct Hungry(
+        #[storage(0, dispatch)] GpuVec<u32>,
+        #[storage(1, append = 2)] AppendVec<u32>,
+        #[storage(2)] u32,
+    );
+    shader!(
+        Hungry,
+        "@group(0) @binding(0) var<storage, read_write> runs: array<u32>;
+         @group(0) @binding(1) var<storage, read_write> out: array<u32>;
+         @group(0) @binding(2) var<storage, read_write> count: atomic<u32>;
+         @compute @workgroup_size(1) fn main() { runs[0] += 1u; out[atomicAdd(&count, 1u)] = 1u; }"
+    );
+    #[derive(Component, AsComputeBindGroup)]
+    struct Watcher(
+        #[storage(0, read_only)] GpuVec<u32>,
+        #[storage(1, staging, dispatch)] [u32; 1],
+    );
+    shader!(
+        Watcher,
+        "@group(0) @binding(0) var<storage, read> runs: array<u32>;
+         @group(0) @binding(1) var<storage, read_write> seen: array<u32, 1>;
+         @compute @workgroup_size(1) fn main() { seen[0] = runs[0]; }"
+    );
+
+    let mut bench = Bench::new();
+    bench
+        .world()
+        .resource_mut::<ComputeSettings>()
+        .append_budget = 400;
+    bench.prepare::<Hungry>().unwrap();
+    let runs = GpuVec::zeroed(1);
+    let watcher = bench.spawn(Watcher(runs.share(), [0]), ComputeMode::EveryFrame);
+    for _ in 0..2 {
+        bench.world().spawn((
+            Hungry(runs.share(), AppendVec::with_capacity(100), 0),
+            ComputeMode::EveryFrame,
+        ));
+    }
+    bench.frames(11);
+    assert_eq!(bench.get::<Watcher>(watcher).1, [10]);
+}

@@ -26,6 +26,20 @@ shader!(
      @compute @workgroup_size(1) fn main() { seen[0] = seen[0] * 100u + table[0]; }"
 );
 
+/// Appends the digit in its first array to its second.
+#[derive(Component, AsComputeBindGroup)]
+struct Feed(
+    #[storage(0, read_only)] GpuVec<u32>,
+    #[storage(1, dispatch)] GpuVec<u32>,
+);
+
+shader!(
+    Feed,
+    "@group(0) @binding(0) var<storage, read> theirs: array<u32>;
+     @group(0) @binding(1) var<storage, read_write> ours: array<u32>;
+     @compute @workgroup_size(1) fn main() { ours[0] = ours[0] * 10u + theirs[0]; }"
+);
+
 fn reader(table: &GpuVec<u32>) -> Reader {
     Reader {
         table: table.share(),
@@ -197,17 +211,6 @@ fn a_consumer_inherits_its_producer_s_failure_and_recovers_with_it() {
 
 #[test]
 fn jobs_that_feed_each_other_go_by_insertion() {
-    #[derive(Component, AsComputeBindGroup)]
-    struct Feed(
-        #[storage(0, read_only)] GpuVec<u32>,
-        #[storage(1, dispatch)] GpuVec<u32>,
-    );
-    shader!(
-        Feed,
-        "@group(0) @binding(0) var<storage, read> theirs: array<u32>;
-         @group(0) @binding(1) var<storage, read_write> ours: array<u32>;
-         @compute @workgroup_size(1) fn main() { ours[0] = ours[0] * 10u + theirs[0]; }"
-    );
     let mut bench = bench();
     let (a, b) = (GpuVec::from(vec![1]), GpuVec::from(vec![2]));
     bench.spawn(Feed(a.share(), b.share()), ());
@@ -228,4 +231,61 @@ fn jobs_that_feed_each_other_go_by_insertion() {
         &bench.error_of(Feed(b.share(), b)),
         &["`Feed::1` is written, and `Feed::0` is the same memory"],
     );
+}
+
+#[test]
+fn a_reader_of_a_cycle_goes_after_it_even_if_inserted_first() {
+    let mut bench = bench();
+    bench.prepare::<Feed>().unwrap();
+    let (a, b) = (GpuVec::from(vec![1]), GpuVec::from(vec![2]));
+    let looking = bench.world().spawn(reader(&a)).id();
+    bench.world().spawn(Feed(a.share(), b.share()));
+    bench.world().spawn(Feed(b, a));
+    bench.frames(2);
+    assert_eq!(seen(&bench, looking), 31);
+}
+
+#[test]
+fn a_request_goes_after_a_producer_that_was_already_owed_its_run() {
+    let (mut bench, data) = (bench(), GpuVec::from(vec![1]));
+    let looking = bench
+        .world()
+        .spawn((reader(&data), ComputeMode::Manual))
+        .id();
+    bench.world().spawn(Resident { step: 10, data });
+    bench.world().entity_mut(looking).request_run::<Reader>();
+    bench.frames(2);
+    assert_eq!(seen(&bench, looking), 11);
+}
+
+#[test]
+fn jobs_that_feed_each_other_recover_when_the_failure_that_they_share_is_gone() {
+    let mut bench = bench();
+    let (a, b) = (GpuVec::from(vec![1]), GpuVec::from(vec![2]));
+    let broken = bench.spawn(Feed(a.share(), a.share()), ());
+    bench
+        .world()
+        .spawn((Feed(a.share(), b.share()), ComputeOrder(1)));
+    bench.world().spawn((Feed(b, a.share()), ComputeOrder(2)));
+    let looking = bench.world().spawn((reader(&a), ComputeOrder(3))).id();
+    assert_eq!(bench.failures_after(5).len(), 4);
+
+    bench.world().despawn(broken);
+    bench.frames(5);
+    assert_eq!(seen(&bench, looking), 31);
+}
+
+#[test]
+fn a_read_waits_for_its_job_s_first_run() {
+    let mut bench = Bench::with(default(), |app| {
+        _ = app.add_plugins(ComputePlugin::<Resident>::default())
+    });
+    let job = bench
+        .world()
+        .spawn(Resident {
+            step: 10,
+            data: vec![1].into(),
+        })
+        .id();
+    assert_eq!(contents(&mut bench, job), [11]);
 }

@@ -10,7 +10,7 @@ use bevy::{
 };
 use bevy_compute::prelude::*;
 
-use crate::support::{Add, Particles, Rig, Seen::*, add, particles};
+use crate::support::{ADD, Add, Particles, Rig, Seen::*, add, particles};
 
 /// Bevy hears of a destroyed device at the first poll after.
 fn destroy_device(world: &World) {
@@ -102,5 +102,32 @@ fn a_job_whose_state_was_on_the_gpu_alone_stays_failed_until_inserted_again() {
             first: 3,
             ..particles(3, [0])
         })]
+    );
+}
+
+#[test]
+fn a_once_pass_that_went_with_the_device_runs_again() {
+    #[derive(Component, AsComputeBindGroup, Clone, Debug, PartialEq)]
+    struct Once(#[uniform(0)] u32, #[storage(1, staging)] Vec<u32>);
+    impl Compute for Once {
+        fn compute_shader() -> bevy::shader::ShaderRef {
+            wgsl!(ADD)
+        }
+
+        fn passes(&self, passes: &mut Passes) {
+            passes.once("main");
+        }
+    }
+
+    let mut rig = Rig::<Once>::ready_with(default(), recovering);
+    // This one has the plan compiled, so that the next is sent in its first frame.
+    rig.spawn(Once(1, vec![0]));
+    rig.wait_for(1);
+    rig.spawn(Once(2, vec![10]));
+    rig.frames(1);
+    destroy_device(rig.world());
+    assert_eq!(
+        rig.wait_for(2),
+        [Failed(ComputeError::DeviceLost), Done(Once(2, vec![12]))]
     );
 }

@@ -204,3 +204,16 @@ fn an_observer_can_edit_or_despawn_jobs_whose_events_are_still_to_come() {
         ]
     );
 }
+
+#[test]
+fn a_field_that_shrinks_behind_change_detection_is_sent_at_its_new_length() {
+    let mut rig = Rig::<Add>::ready();
+    let job = rig.spawn((add(1, [0]), ComputeMode::Manual));
+    rig.request(job);
+    rig.frames(1);
+    rig.edit(job).data = vec![5; 1000];
+    rig.frames(1);
+    rig.edit(job).bypass_change_detection().data.truncate(2);
+    rig.world().entity_mut(job).insert(ComputeMode::OnChange);
+    assert_eq!(rig.frames(2), [Done(add(1, [6, 6]))]);
+}

@@ -318,7 +318,7 @@ fn overwrite<T: Send>(
         .chunks_mut(step)
         .zip(bytes.chunks(step * stride))
         .collect();
-    parallel::for_each_part(&mut pieces, bytes.len(), |pieces| {
+    parallel::map_parts(&mut pieces, bytes.len(), |pieces| {
         for (elements, bytes) in pieces {
             fill(elements, bytes);
         }

@@ -183,11 +183,12 @@ impl Binding {
     pub fn pieces(&self, len: usize) -> impl Iterator<Item = Range<usize>> + use<> {
         let step = match self.field().codec.sliceable && self.shape.bytes(len) > GRAIN {
             true => GRAIN.div_ceil(self.shape.stride),
-            false => len.max(1),
+            false => len,
         };
         // One piece even with no elements, as there may be a header.
-        let starts = (0..len.max(1)).step_by(step);
-        starts.map(move |start| start..len.min(start + step))
+        std::iter::successors(Some(0..len.min(step)), move |last| {
+            (last.end < len).then(|| last.end..len.min(last.end + step))
+        })
     }
 
     /// The GPU bytes of one of the [`pieces`](Self::pieces).
@@ -240,7 +241,7 @@ pub(crate) fn hash_pieces<P: Clone + Send>(
     hash: impl Fn(P, &mut Vec<u8>) -> u128 + Sync,
 ) -> u128 {
     let mut pieces: Vec<_> = pieces.map(|piece| (piece, 0)).collect();
-    parallel::for_each_part(&mut pieces, bytes, |pieces| {
+    parallel::map_parts(&mut pieces, bytes, |pieces| {
         let mut scratch = Vec::new();
         pieces
             .iter_mut()

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     ComputeError, ImageRegion,
     declare::{
+        job::Kind,
         layout::{Binding, JobLayout},
         plan::{Dispatch, Extent, Inputs, Op},
     },
@@ -131,7 +132,7 @@ impl Check<'_> {
             ));
         }
 
-        let items = self.group.items(dispatch, self.member, self.memory)?;
+        let items = self.group.items(dispatch, self.memory)?(self.member);
         if interface.units(items) > MAX_UNITS || items.max_element() == u32::MAX {
             return self.invalid(format!(
                 "{items} items are more than one dispatch can run; split them up"
@@ -171,10 +172,24 @@ impl Check<'_> {
     fn swap(&self, a: usize, b: usize) -> Result<(), ComputeError> {
         let (run, inputs) = (self.member.run, self.member.run.inputs());
         let (first, second) = (self.name(a), self.name(b));
-        let same_vec = inputs
-            .vec(a)
-            .zip(inputs.vec(b))
-            .is_some_and(|(a, b)| a.id == b.id);
+        // With a swap, such a second binding would come to be bound beside a write of it.
+        let memory_of = |binding| (inputs.vec(binding).map(|vec| vec.id), inputs.image(binding));
+        let mut others = self
+            .group
+            .layout
+            .shared
+            .iter()
+            .filter(|&other| self.field(other).flags.kind != Kind::Sampler);
+        if let Some(other) = others.find(|&other| {
+            [a, b]
+                .iter()
+                .any(|&side| other != side && memory_of(other) == memory_of(side))
+        }) {
+            return self.invalid(format!(
+                "cannot swap `{first}` with `{second}`: `{}` is the same memory as one of them",
+                self.name(other)
+            ));
+        }
         match self
             .memory
             .texture(inputs, a)
@@ -191,10 +206,6 @@ impl Check<'_> {
                 "cannot swap `{first}`, of {} elements, with `{second}`, of {}",
                 run.lens[a], run.lens[b]
             )),
-            textures if a == b || same_vec || textures.is_some_and(|(a, b)| a.id == b.id) => self
-                .invalid(format!(
-                    "cannot swap `{first}` with `{second}`, which is the same memory"
-                )),
             _ => Ok(()),
         }
     }

@@ -5,12 +5,13 @@ use smallvec::SmallVec;
 
 use super::{
     bind_groups::{Bound, Resource},
-    copies::Copies,
+    copies::{Copies, Slice},
     device::GpuBuffer,
     pipelines::{Pipeline, Pipelines},
+    places::Where,
     pool::Room,
     script::{Call, Workgroups},
-    steps::{Steps, Where},
+    steps::Steps,
     upload::in_pieces,
 };
 use crate::{
@@ -44,7 +45,7 @@ struct Draft<'a> {
     workgroups: u32,
 }
 
-impl<'a> Steps<'a> {
+impl<'a> Steps<'a, '_> {
     /// Tables and uniforms are added to the setup, which comes before the plan's first step.
     pub fn calls(&mut self, dispatch: &Dispatch) -> Result<Vec<Call>, ComputeError> {
         let kernel = &*self.at.group.kernels[dispatch.kernel];
@@ -129,9 +130,10 @@ impl<'a> Steps<'a> {
         let (at, interface) = (&self.at, &kernel.interface);
         let fused = kernel.fused.as_ref().filter(|_| at.group.fusion);
         let (mut drafts, mut work) = (Vec::new(), Vec::with_capacity(at.members.len()));
+        let items_of = at.group.items(dispatch, at.memory)?;
         for (member, run) in at.members.iter().enumerate() {
-            let items = at.group.items(dispatch, run, at.memory)?;
-            match items.as_u64vec3().element_product() {
+            let items = items_of(run);
+            match u64::from(items.x).saturating_mul(u64::from(items.y) * u64::from(items.z)) {
                 0 => {}
                 count if count < ALONE_FROM_ITEMS && fused.is_some() => {
                     work.push(Work { member, items })
@@ -153,9 +155,17 @@ impl<'a> Steps<'a> {
                     .map(move |used| at.texture(member, used.binding).map(|texture| texture.id)),
             )
         };
-        let all_alike = work
-            .iter()
-            .all(|other| identities(other).eq(identities(&work[0])));
+        let buffer_of = |slice: &Option<Slice>| slice.map(|slice| slice.buffer.id());
+        let in_one_buffer = |column: &[Option<Slice>]| {
+            column
+                .iter()
+                .all(|slice| buffer_of(slice) == buffer_of(&column[0]))
+        };
+        let all_alike = interface.images.is_empty()
+            && interface
+                .buffers
+                .iter()
+                .all(|used| in_one_buffer(at.column(used.binding)));
         if !all_alike {
             work.sort_by(|a, b| identities(a).cmp(identities(b)));
         }
@@ -163,7 +173,7 @@ impl<'a> Steps<'a> {
         // A job takes its record and at most two buckets. Half is left for the header and padding.
         let max_jobs = MAX_TABLE_BYTES.min(self.device.max_storage_bytes() / 2) as usize
             / 4
-            / (record_words(interface) + 2);
+            / (record_words(interface) + 4);
         for mut rest in work.chunk_by(|a, b| all_alike || identities(a).eq(identities(b))) {
             while !rest.is_empty() {
                 let mut units = 0;

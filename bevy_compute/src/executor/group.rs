@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     ComputeError,
-    commands::{JobId, Run, Ticket},
+    commands::{JobCommand, JobId, Run},
     declare::{
         binding_set::BindingSet,
         layout::{JobData, JobLayout},
@@ -30,7 +30,7 @@ pub(crate) struct Group<'a> {
 }
 
 pub(crate) struct Member<'a> {
-    pub ticket: Ticket,
+    pub command: &'a JobCommand,
     pub job: JobId,
     pub run: &'a Run,
     pub data: &'a JobData,
@@ -79,34 +79,40 @@ impl Group<'_> {
         }
     }
 
-    /// How many items a dispatch has for one run. An indirect one counts as having one.
+    /// The function that tells how many items a dispatch has for one run. An indirect one counts
+    /// as having one.
     pub(super) fn items(
         &self,
         dispatch: &Dispatch,
-        member: &Member,
         memory: &Memory,
-    ) -> Result<UVec3, ComputeError> {
-        let interface = &self.kernels[dispatch.kernel].interface;
-        let counts = &member.run.inputs().counts;
-        let binding = match (dispatch.extent, &interface.implied) {
-            (Extent::Items(index), _) => return Ok(counts[index]),
-            (Extent::Workgroups(index), _) => {
-                return Ok(counts[index].saturating_mul(interface.workgroup_size));
-            }
-            (Extent::Indirect(_), _) | (Extent::Implied, Ok(None)) => return Ok(UVec3::ONE),
-            (Extent::Field(binding), _) | (Extent::Implied, &Ok(Some(binding))) => binding,
+    ) -> Result<impl Fn(&Member) -> UVec3, ComputeError> {
+        let (layout, interface) = (self.layout, &self.kernels[dispatch.kernel].interface);
+        let extent = match (dispatch.extent, &interface.implied) {
             (Extent::Implied, Err(advice)) => {
                 return Err(ComputeError::NoItemCount {
-                    job: self.layout.name.clone(),
+                    job: layout.name.clone(),
                     advice: advice.clone(),
                 });
             }
+            (Extent::Implied, &Ok(Some(binding))) => Extent::Field(binding),
+            (extent, _) => extent,
         };
-        Ok(memory.extent(
-            member.owner(self.layout, &[]),
-            binding,
-            member.run.lens[binding],
-            dispatch.mip(binding),
-        ))
+        Ok(move |Member { run, .. }: &Member| match extent {
+            Extent::Implied | Extent::Indirect(_) => UVec3::ONE,
+            Extent::Items(index) => run.inputs().counts[index],
+            Extent::Workgroups(index) => {
+                run.inputs().counts[index].saturating_mul(interface.workgroup_size)
+            }
+            Extent::Field(binding) => match memory.texture(run.inputs(), binding) {
+                Some(texture) => texture.size(dispatch.mip(binding).unwrap_or(0)),
+                None => UVec3::new(
+                    layout.bindings[binding]
+                        .shape
+                        .items(run.lens[binding] as usize) as u32,
+                    1,
+                    1,
+                ),
+            },
+        })
     }
 }

@@ -61,7 +61,7 @@ impl ImageDownload {
         let format = texture.format;
         let texel_bytes = format
             .block_copy_size(None)
-            .filter(|_| format.block_dimensions() == (1, 1));
+            .filter(|_| format.block_dimensions() == (1, 1) && texture.raw.sample_count() == 1);
         let texel_bytes =
             texel_bytes.ok_or_else(|| format!("its format, {format:?}, cannot be read back"))?;
 
@@ -73,6 +73,9 @@ impl ImageDownload {
                 return Err(format!(
                     "a region of size {size} at {origin} is empty or outside level {mip}, of size {whole}"
                 ));
+            }
+            if format.is_depth_stencil_format() && size.truncate() != whole.truncate() {
+                return Err("a depth image can only be read whole".into());
             }
             Ok(Part {
                 mip,

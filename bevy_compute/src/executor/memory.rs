@@ -1,7 +1,5 @@
 //! What stays on the GPU from run to run, and where a run's fields are in it.
 
-use bevy::math::UVec3;
-
 use super::{
     arena::Arena,
     copies::Slice,
@@ -97,17 +95,5 @@ impl Memory {
 
     pub(super) fn texture(&self, inputs: &Inputs, binding: usize) -> Option<&Texture> {
         self.textures.get(&inputs.image(binding)?)
-    }
-
-    /// The elements or texels of a binding that has `len` elements.
-    pub(super) fn extent(&self, owner: Owner, binding: usize, len: u32, mip: Option<u32>) -> UVec3 {
-        match self.texture(owner.inputs, binding) {
-            Some(texture) => texture.size(mip.unwrap_or(0)),
-            None => UVec3::new(
-                owner.layout.bindings[binding].shape.items(len as usize) as u32,
-                1,
-                1,
-            ),
-        }
     }
 }

@@ -16,6 +16,7 @@ pub(crate) mod image_download;
 mod memory;
 pub(crate) mod meshes;
 pub(crate) mod pipelines;
+mod places;
 mod pool;
 mod reads;
 mod script;

@@ -8,12 +8,10 @@ use super::{
     Supplies,
     copies::{Copies, Slice},
     device::{Device, refused},
-    group::{Group, Member},
-    memory::{AppendRoom, Memory},
     meshes::MeshWrite,
+    places::Where,
     pool::Room,
     script::{Call, Line, Script},
-    textures::Texture,
 };
 use crate::{
     ComputeError, ComputePlacement,
@@ -23,68 +21,12 @@ use crate::{
     },
 };
 
-/// Where each run's fields are at this point of the plan.
-pub(super) struct Where<'a> {
-    pub group: Group<'a>,
-    pub members: &'a [Member<'a>],
-    pub memory: &'a Memory,
-    /// Each run's in turn.
-    appends: &'a [AppendRoom],
-    /// For each binding, the one whose memory holds its data. A swap only changes this.
-    homes: Vec<usize>,
-}
-
-impl<'a> Where<'a> {
-    pub fn new(
-        group: Group<'a>,
-        members: &'a [Member<'a>],
-        memory: &'a Memory,
-        appends: &'a [AppendRoom],
-    ) -> Self {
-        Self {
-            group,
-            members,
-            memory,
-            appends,
-            homes: (0..group.layout.bindings.len()).collect(),
-        }
-    }
-
-    pub fn slice(&self, member: usize, binding: usize) -> Option<Slice<'a>> {
-        let each = self.group.layout.appended.len();
-        let owner =
-            self.members[member].owner(self.group.layout, &self.appends[member * each..][..each]);
-        self.memory.slice(owner, self.homes[binding])
-    }
-
-    pub fn texture(&self, member: usize, binding: usize) -> Option<&'a Texture> {
-        self.memory
-            .texture(self.members[member].run.inputs(), self.homes[binding])
-    }
-
-    /// Every run's slice of a binding.
-    pub fn slices(&self, binding: usize) -> Result<Vec<Slice<'a>>, ComputeError> {
-        (0..self.members.len())
-            .map(|member| {
-                self.slice(member, binding)
-                    .ok_or_else(|| self.not_on_gpu(binding))
-            })
-            .collect()
-    }
-
-    pub fn not_on_gpu(&self, binding: usize) -> ComputeError {
-        ComputeError::NotOnGpu {
-            field: self.group.layout.bindings[binding].name.clone(),
-        }
-    }
-}
-
-pub(super) struct Steps<'a> {
+pub(super) struct Steps<'a, 's> {
     pub at: Where<'a>,
     pub device: &'a Device,
-    pub supplies: &'a mut Supplies,
+    pub supplies: &'s mut Supplies,
     /// The Compute World, for custom passes.
-    world: &'a mut World,
+    world: &'s mut World,
     placement: ComputePlacement,
     /// What must be copied before the first step.
     pub setup: Copies,
@@ -95,12 +37,12 @@ pub(super) struct Steps<'a> {
     has_run: Vec<bool>,
 }
 
-impl<'a> Steps<'a> {
+impl<'a, 's> Steps<'a, 's> {
     pub fn new(
         at: Where<'a>,
         device: &'a Device,
-        supplies: &'a mut Supplies,
-        world: &'a mut World,
+        supplies: &'s mut Supplies,
+        world: &'s mut World,
         placement: ComputePlacement,
     ) -> Self {
         Self {
@@ -118,7 +60,7 @@ impl<'a> Steps<'a> {
     }
 
     /// Afterwards every field's data is in its own memory again.
-    pub fn run(mut self) -> Result<(Script, Vec<MeshWrite>), ComputeError> {
+    pub fn run(mut self) -> Result<(Where<'a>, Script, Vec<MeshWrite>), ComputeError> {
         self.ops(&self.at.group.plan.ops)?;
         for binding in 0..self.at.homes.len() {
             // Whichever binding has its data in this one's memory trades places with it.
@@ -136,7 +78,7 @@ impl<'a> Steps<'a> {
         let mut script = Script::default();
         script.push(Line::Copies(self.setup));
         script.append(self.script);
-        Ok((script, self.mesh_writes))
+        Ok((self.at, script, self.mesh_writes))
     }
 
     fn ops(&mut self, ops: &[Op]) -> Result<(), ComputeError> {

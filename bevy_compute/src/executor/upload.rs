@@ -109,7 +109,7 @@ impl Uploader {
             remaining -= size;
         }
 
-        parallel::for_each_part(&mut parcels, total as usize, |parcels| {
+        parallel::map_parts(&mut parcels, total as usize, |parcels| {
             let mut scratch = Vec::new();
             for (buffer, range, parcel) in parcels {
                 let mut view = buffer.raw().get_mapped_range_mut(range.clone());

@@ -10,13 +10,15 @@ use super::{
     copies::Copies,
     download::{self, Download, Location},
     group::{Group, Member},
-    memory::{AppendRoom, Memory},
+    memory::AppendRoom,
+    places::Where,
     pool::Room,
     script::{Line, Script},
-    steps::{Steps, Where},
+    steps::Steps,
     upload::{Source, Upload},
 };
-use crate::{ComputeError, schedule::BatchId};
+use crate::{ComputeError, declare::binding_set::BindingSet, schedule::BatchId};
+use smallvec::SmallVec;
 
 impl Executor {
     /// The runs have passed [`check`](Self::check). After an error none of them has run, and only
@@ -86,21 +88,21 @@ impl Executor {
             ..
         } = self;
         let batch = batches.entry(id).or_default();
-        let at = || Where::new(group, members, memory, &appends);
-
-        let (steps, mesh_writes) = Steps::new(at(), device, supplies, world, id.placement).run()?;
+        let at = Where::new(group, members, memory, &appends);
+        let (at, steps, mesh_writes) =
+            Steps::new(at, device, supplies, world, id.placement).run()?;
 
         let mut inputs = Copies::default();
-        let uploads = uploads(group, members, memory);
+        let uploads = uploads(&at);
         supplies.uploader.stage(&uploads, device, &mut inputs)?;
-        zero(&at(), &mut inputs)?;
+        zero(&at, &mut inputs)?;
         let mut script = Script::default();
         script.push(Line::Copies(inputs));
         script.append(steps);
 
         let (images, buffers) = (group.staged().iter())
             .partition::<Vec<_>, _>(|&b| group.layout.bindings[b].is_image());
-        let staged = buffers.into_iter().collect();
+        let staged: BindingSet = buffers.into_iter().collect();
         let mut bytes_downloaded = 0;
         let mut answers = Vec::with_capacity(members.len());
         for member in members {
@@ -121,8 +123,7 @@ impl Executor {
                     downloads.push(download);
                 }
             }
-            let locations =
-                smallvec::smallvec![Location::default(); group.staged().len() - images.len()];
+            let locations = SmallVec::from_elem(Location::default(), staged.len());
             let results = Results {
                 number: member.run.number,
                 staged,
@@ -130,13 +131,12 @@ impl Executor {
                 images: downloads.into(),
             };
             answers.push(Answer {
-                ticket: member.ticket,
+                ticket: member.command.ticket,
                 job: member.job,
                 is_run: true,
                 outcome: Outcome::Ran(results),
             });
         }
-        let at = at();
         let mut downloads = downloads(&at, &mut answers);
         script.push(Line::Copies(download::plan(
             &mut downloads,
@@ -200,16 +200,15 @@ impl Executor {
 }
 
 /// In the order that they lie on the GPU, so that neighbours go up in one copy.
-fn uploads<'a>(group: Group<'a>, members: &[Member<'a>], memory: &'a Memory) -> Vec<Upload<'a>> {
-    let mut uploads =
-        Vec::with_capacity(members.iter().map(|member| member.run.uploads.len()).sum());
-    for (index, binding) in group.layout.bindings.iter().enumerate() {
-        let first = uploads.len();
-        for &Member { job, run, data, .. } in members
-            .iter()
-            .filter(|member| member.run.uploads.contains(index))
-        {
-            let Some((buffer, start)) = memory.plain(job, index).map(|slice| slice.place()) else {
+fn uploads<'a>(at: &Where<'a>) -> Vec<Upload<'a>> {
+    let mut uploads = Vec::with_capacity(at.members.len());
+    for index in at.group.layout.plain.iter() {
+        let (binding, first) = (&at.group.layout.bindings[index], uploads.len());
+        for (&Member { run, data, .. }, slice) in at.members.iter().zip(at.column(index)) {
+            let Some((buffer, start)) = slice
+                .filter(|_| run.uploads.contains(index))
+                .map(|slice| slice.place())
+            else {
                 continue;
             };
             for piece in binding.pieces(run.lens[index] as usize) {

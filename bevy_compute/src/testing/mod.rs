@@ -3,7 +3,7 @@
 mod check;
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
     time::Duration,
 };
 
@@ -187,6 +187,11 @@ fn require_adapter(settings: &WgpuSettings) -> Result<(), ComputeError> {
         ..default()
     };
     let adapter = block_on(instance.request_adapter(&options));
+    if let Ok(adapter) = &adapter {
+        // This keeps the driver loaded. NVIDIA's can only be loaded so many times in one process.
+        static FIRST: OnceLock<wgpu::Adapter> = OnceLock::new();
+        FIRST.get_or_init(|| adapter.clone());
+    }
     adapter.map(drop).map_err(|error| ComputeError::NoAdapter {
         reason: error.to_string(),
     })

@@ -1,42 +1,26 @@
 //! Decides which commands go to the GPU this frame, and at which step.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use bevy::platform::collections::{HashMap, HashSet};
 
 use super::{
     extract::{Frame, Wanting},
+    job::Job,
     view::View,
+    waves::{Scheduled, Waves},
 };
 use crate::{
     ComputeDelivery, ComputeError, ComputeMode, ComputePlacement,
-    commands::{Action, Command, JobCommand, JobId, Patches, Phase, SharedPlan, Ticket},
-    declare::{
-        layout::JobData,
-        plan::{Inputs, Shared},
-    },
+    commands::{Action, Command, JobCommand, JobId, Patches, Phase, Run, SharedPlan, Ticket},
+    declare::plan::{Inputs, Shared},
     executor::group::Outside,
     schedule::{Access, Marks, Step, writers_first},
 };
 
-/// A job's command that goes this frame.
-pub(super) struct Scheduled<'w> {
-    pub command: JobCommand,
-    pub data: &'w JobData,
-    /// The error is why it only goes in order to fail.
-    pub outside: Result<Option<Box<Outside>>, Arc<ComputeError>>,
-}
-
-/// One step's commands. The runs are grouped by table and plan, and the rest have plan 0.
-#[derive(Default)]
-pub(super) struct Wave<'w> {
-    pub patches: Vec<(Ticket, Patches)>,
-    pub groups: BTreeMap<(u32, u64), Vec<Scheduled<'w>>>,
-}
-
 pub(super) struct Admission<'f, 'a, 'w> {
     frame: &'f mut Frame<'a, 'w>,
-    waves: BTreeMap<Step, Wave<'w>>,
+    waves: Waves<'w>,
     steps: Marks<Step>,
     /// What the commands that must wait touch. Whatever conflicts with that waits too.
     held: Marks<()>,
@@ -44,6 +28,8 @@ pub(super) struct Admission<'f, 'a, 'w> {
     /// The jobs that others copy from.
     copied_from: HashSet<Shared>,
     append_bytes: u64,
+    /// The automatic runs that the budget for appending is open to.
+    in_turn: HashSet<JobId>,
 }
 
 /// A command that asks to go.
@@ -62,20 +48,21 @@ enum Verdict {
     Go(Step, Result<Option<Box<Outside>>, Arc<ComputeError>>),
     /// It waits for something that it needs.
     Pending,
-    /// Its job has too much on the GPU.
+    /// Its job, or the pool for appending, has too much on the GPU.
     Busy,
 }
 
 impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
     pub fn admit_all(
         frame: &'f mut Frame<'a, 'w>,
-        wanting: Vec<Wanting<'w>>,
-    ) -> BTreeMap<Step, Wave<'w>> {
+        waves: Waves<'w>,
+        mut wanting: Vec<Wanting<'w>>,
+    ) -> Waves<'w> {
         let queue = std::mem::take(&mut frame.tables.queue);
-        let requested = queue.iter().filter_map(|command| match command {
-            Command::Job(command) => Some(command.action.inputs()),
-            Command::Patch(..) => None,
-        });
+        let requested = queue
+            .iter()
+            .filter_map(Command::as_request)
+            .map(|request| request.action.inputs());
         let automatic = wanting
             .iter()
             .filter_map(|(id, _)| frame.tables.job(*id)?.inputs().map(|inputs| &**inputs));
@@ -94,26 +81,116 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
         let (steps, held, held_jobs) = Default::default();
         let mut admission = Self {
             frame,
-            waves: BTreeMap::new(),
+            waves,
             steps,
             held,
             held_jobs,
             copied_from,
             append_bytes,
+            in_turn: HashSet::new(),
         };
 
-        let mut late_reads = Vec::new();
-        for command in queue {
-            match command {
-                Command::Patch(ticket, patches) => admission.admit_patches(ticket, patches),
-                Command::Job(command) => admission.admit_request(command, Some(&mut late_reads)),
-            }
+        let ranks = admission.sort(&mut wanting);
+        admission.in_turn = admission.share_append_budget(&wanting);
+        let mut automatic: Vec<_> = wanting.into_iter().zip(ranks).collect();
+        let late_reads = admission.admit_queue(queue, &mut automatic);
+        let frame = admission.frame.tables.frame;
+        for ((id, view), rank) in automatic {
+            admission.admit_automatic(
+                id,
+                view,
+                Ticket {
+                    frame,
+                    phase: Phase::Automatic,
+                    order: view.order.0,
+                    rank,
+                },
+            );
         }
-        admission.admit_automatic(wanting);
         late_reads
             .into_iter()
             .for_each(|command| admission.admit_request(command, None));
         admission.waves
+    }
+
+    /// Admits the requests and patches in order. A request also follows the automatic runs that were
+    /// owed before it was made and write what others can use, which are taken out of `automatic`.
+    /// Returns the reads that come after all runs.
+    fn admit_queue(
+        &mut self,
+        mut queue: Vec<Command>,
+        automatic: &mut Vec<(Wanting<'w>, u64)>,
+    ) -> Vec<JobCommand> {
+        // The patches of an array that no request names can go first, for those runs to find.
+        let requests = queue.iter().filter_map(Command::as_request);
+        let named: HashSet<u64> = requests
+            .clone()
+            .flat_map(|request| &request.action.inputs().vecs)
+            .map(|(_, vec)| vec.id)
+            .collect();
+        let last_request = requests
+            .map(|request| request.ticket.rank)
+            .max()
+            .unwrap_or(0);
+        queue.sort_by_key(|command| !matches!(command, Command::Patch(_, patches) if !named.contains(&patches.vec.id)));
+        let patched = queue
+            .iter()
+            .filter_map(Command::as_patches)
+            .map(|(ticket, patches)| (patches.vec.id, ticket.rank));
+        let last_patches: HashMap<u64, u64> =
+            patched.filter(|(vec, _)| named.contains(vec)).collect();
+
+        let mut overdue = Vec::new();
+        automatic.retain(|&((id, view), _)| {
+            let job = self
+                .frame
+                .tables
+                .job(id)
+                .filter(|job| job.due && job.due_after < last_request && job.queued_runs == 0);
+            let writes = |job: &&Job| {
+                self.access(id, true, job.inputs().map_or(Inputs::NONE, |inputs| inputs))
+                    .writes()
+                    .next()
+                    .is_some()
+            };
+            job.filter(writes)
+                .map(|job| overdue.push((job.due_after, id, view)))
+                .is_none()
+        });
+        overdue.sort_by_key(|&(after, ..)| after);
+
+        let (mut overdue, mut late_reads) = (overdue.into_iter().peekable(), Vec::new());
+        for command in queue {
+            match command {
+                Command::Patch(ticket, patches) => self.admit_patches(ticket, patches),
+                Command::Job(command) => {
+                    let rank = command.ticket.rank;
+                    let mut before: Vec<_> =
+                        std::iter::from_fn(|| overdue.next_if(|&(after, ..)| after < rank))
+                            .map(|(_, id, view)| (id, view))
+                            .collect();
+                    self.sort(&mut before);
+                    for (id, view) in before {
+                        let ticket = Ticket {
+                            frame: self.frame.tables.frame,
+                            phase: Phase::Requested,
+                            order: 0,
+                            rank: rank - 1,
+                        };
+                        self.admit_automatic(id, view, ticket);
+                        // It has run ahead of patches that were made after the request.
+                        if let Some(job) = self.frame.tables.job_mut(id) {
+                            let vecs = job.inputs().into_iter().flat_map(|inputs| &inputs.vecs);
+                            job.due |= vecs
+                                .filter_map(|(_, vec)| last_patches.get(&vec.id))
+                                .any(|&patch| patch > rank);
+                        }
+                    }
+                    self.admit_request(command, Some(&mut late_reads));
+                }
+            }
+        }
+        late_reads
     }
 
     fn admit_patches(&mut self, ticket: Ticket, patches: Patches) {
@@ -135,10 +212,11 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
         let step = Step::first(ComputePlacement::AheadOfFrame, delivery, previous);
         self.steps.mark(access, step);
         self.waves
+            .by_step
             .entry(step)
             .or_default()
             .patches
-            .push((ticket, patches));
+            .push(patches);
     }
 
     /// A read of a job that runs by itself is put in `late_reads` instead, if that is given.
@@ -152,7 +230,9 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
             return tables.remove(typed.id, entity);
         };
         if let Action::Read(read) = &mut command.action {
-            if view.mode != ComputeMode::Manual || read.inputs.reads.is_empty() {
+            if view.mode != ComputeMode::Manual
+                || tables.job(id).is_some_and(|job| job.queued_runs == 0)
+            {
                 tables.aim(id, read);
             }
             if let Some(late_reads) = late_reads.filter(|_| view.mode != ComputeMode::Manual) {
@@ -180,23 +260,23 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
         let applicant = Applicant {
             job: id,
             is_run: action.is_run(),
-            plan: run.map(|run| &*run.plan),
+            plan: run.map(Run::plan),
             inputs: action.inputs(),
             append_bytes: appended.sum::<usize>() as u64,
             in_turn: true,
         };
         if let Verdict::Go(step, outside) = self.judge(&applicant, view) {
-            self.frame
-                .tables
-                .job_mut(id)
-                .into_iter()
-                .for_each(|job| job.queued -= 1);
-            return self.schedule(
+            self.frame.tables.job_mut(id).into_iter().for_each(|job| {
+                job.queued -= 1;
+                job.queued_runs -= u32::from(applicant.is_run);
+            });
+            return self.waves.push(
                 step,
                 Scheduled {
                     command,
                     data: view.data,
                     outside,
+                    independent: false,
                 },
             );
         }
@@ -206,68 +286,57 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
         self.frame.tables.queue.push(Command::Job(command));
     }
 
-    fn admit_automatic(&mut self, mut wanting: Vec<Wanting<'w>>) {
-        let ranks = self.sort(&mut wanting);
-        let in_turn = self.share_append_budget(&wanting);
-        for ((id, view), rank) in wanting.into_iter().zip(ranks) {
-            let table = self.frame.tables.table(id);
-            let Some(job) = table.rows.get(id) else {
-                continue;
-            };
-            let (planned, due) = (job.planned.clone().and_then(Result::ok), job.due);
-            let inputs = planned
-                .as_ref()
-                .and_then(|(_, inputs)| inputs.as_deref())
-                .unwrap_or(Inputs::NONE);
-            let append_bytes = job.fields.bytes_in(table.layout.appended, &table.layout);
-            let plan = planned.as_ref().map(|(plan, _)| &**plan);
-            let applicant = Applicant {
-                job: id,
-                is_run: true,
-                plan,
-                inputs,
-                append_bytes,
-                in_turn: append_bytes == 0 || in_turn.contains(&id),
-            };
+    fn admit_automatic(&mut self, id: JobId, view: View<'w>, ticket: Ticket) {
+        let table = self.frame.tables.table(id);
+        let Some(job) = table.rows.get(id) else {
+            return;
+        };
+        let (planned, due) = (job.planned.clone().and_then(Result::ok), job.due);
+        let inputs = planned
+            .as_ref()
+            .and_then(|(_, inputs)| inputs.as_deref())
+            .unwrap_or(Inputs::NONE);
+        let append_bytes = job.fields.bytes_in(table.layout.appended, &table.layout);
+        let plan = planned.as_ref().map(|(plan, _)| &**plan);
+        let applicant = Applicant {
+            job: id,
+            is_run: true,
+            plan,
+            inputs,
+            append_bytes,
+            in_turn: self.in_turn.contains(&id),
+        };
 
-            match self.judge(&applicant, view) {
-                Verdict::Go(step, outside) => {
-                    let frame = self.frame.tables.frame;
-                    let (rows, rules, _) = self.frame.tables.table_mut(id).parts();
-                    if let Some(job) = rows.get_mut(id) {
-                        job.due = false;
-                        let ticket = Ticket {
-                            frame,
-                            phase: Phase::Automatic,
-                            order: view.order.0,
-                            rank,
-                        };
-                        let command = JobCommand {
-                            ticket,
-                            job: id,
-                            action: job.next_run(view.data, rules),
-                        };
-                        self.schedule(
-                            step,
-                            Scheduled {
-                                command,
-                                data: view.data,
-                                outside,
-                            },
-                        );
-                    }
-                }
-                // Its runs merge, and its consumers have the earlier ones to go on with.
-                Verdict::Busy if !due => {}
+        let (verdict, requests) = (self.judge(&applicant, view), self.frame.tables.requests);
+        let (rows, rules, _) = self.frame.tables.table_mut(id).parts();
+        match (verdict, rows.get_mut(id)) {
+            (Verdict::Go(step, outside), Some(job)) => {
+                let command = job.automatic_run(ticket, view.data, rules);
+                self.waves.push(
+                    step,
+                    Scheduled {
+                        command,
+                        data: view.data,
+                        outside,
+                        independent: false,
+                    },
+                );
+            }
+            // Its runs merge, and its consumers have the earlier ones to go on with.
+            (Verdict::Busy, _) if !due => {}
+            (_, Some(job)) => {
+                job.due_after = job.due_after.min(requests);
+                self.held_jobs.insert(id);
                 // What it reads may change meanwhile: it has not been asked to run on any one value.
-                Verdict::Busy | Verdict::Pending => self.held.mark(
+                self.held.mark(
                     Access {
                         reads: &[],
                         ..self.access(id, true, inputs)
                     },
                     (),
-                ),
+                );
             }
+            (_, None) => {}
         }
     }
 
@@ -372,22 +441,20 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
         let total = self.append_bytes.saturating_add(append_bytes);
         let fits = self.append_bytes == 0 || total <= self.frame.settings.append_budget;
         let has_budget = append_bytes == 0 || (applicant.in_turn && fits);
-        let Some(outside) = readiness.filter(|ready| !is_held && (has_budget || ready.is_err()))
-        else {
+        let Some(outside) = readiness.filter(|_| !is_held) else {
             return Verdict::Pending;
         };
+        if outside.is_ok() && !has_budget {
+            return Verdict::Busy;
+        }
 
-        let own_latest = job
-            .latest
-            .filter(|(of, _)| *of == frame)
-            .map(|(_, step)| step);
-        let step = Step::first(
+        let step = job.send(
+            frame,
             placement,
             view.delivery,
-            own_latest.max(self.steps.latest_conflict(access)),
+            is_run,
+            self.steps.latest_conflict(access),
         );
-        job.latest = Some((frame, step));
-        job.sent(view.delivery, is_run);
         self.steps.mark(access, step);
         if outside.is_ok() {
             self.append_bytes = total;
@@ -408,18 +475,5 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
             writes: &inputs.writes,
             own: own.flatten().filter(|key| self.copied_from.contains(key)),
         }
-    }
-
-    fn schedule(&mut self, step: Step, scheduled: Scheduled<'w>) {
-        let plan = if let Action::Run(run) = &scheduled.command.action {
-            run.plan.id
-        } else {
-            0
-        };
-        let groups = &mut self.waves.entry(step).or_default().groups;
-        groups
-            .entry((scheduled.command.job.table, plan))
-            .or_default()
-            .push(scheduled);
     }
 }

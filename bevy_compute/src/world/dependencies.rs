@@ -80,43 +80,37 @@ impl Tables {
         }
     }
 
-    /// The failure that a run of `job` inherits.
-    pub fn inherited(&self, job: JobId, inputs: &Inputs) -> Option<ComputeError> {
+    /// The failure that a run of `job` inherits, and the job that it began with.
+    pub fn inherited(&self, job: JobId, inputs: &Inputs) -> Option<(JobId, ComputeError)> {
         let mut culprits = inputs.touches().filter_map(|key| self.culprit(key));
         let (producer, cause) = culprits.find(|(producer, _)| *producer != job)?;
-        Some(match cause {
-            ComputeError::ProducerFailed { .. } => cause.clone(),
-            _ => ComputeError::ProducerFailed {
+        Some((
+            producer,
+            ComputeError::ProducerFailed {
                 job: self.table(producer).layout.name.clone(),
                 cause: Box::new(cause.clone()),
             },
-        })
+        ))
     }
 
     /// Runs again the jobs whose producers no longer fail.
     pub fn revive_heirs(&mut self) {
-        loop {
-            let is_free = |&id: &JobId| {
-                let job = self.job(id).filter(|job| job.failure.is_some());
-                job.and_then(|job| self.inherited(id, job.inputs()?))
-                    .is_none()
-            };
-            let free: Vec<_> = self.heirs.iter().copied().filter(is_free).collect();
-            if free.is_empty() {
-                break;
-            }
-            for id in free {
-                self.heirs.remove(&id);
-                if let Some(entity) = self
-                    .job(id)
-                    .filter(|job| job.failure.is_some())
-                    .map(|job| job.entity)
-                {
-                    self.table_mut(id).rows.wake_if(entity, |job| {
-                        job.rerun();
-                        true
-                    });
-                }
+        let is_free = |&id: &JobId| {
+            let job = self.job(id).filter(|job| job.failure.is_some());
+            job.and_then(|job| self.inherited(id, job.inputs()?))
+                .is_none()
+        };
+        for id in self
+            .heirs
+            .keys()
+            .copied()
+            .filter(is_free)
+            .collect::<Vec<_>>()
+        {
+            self.heirs.remove(&id);
+            if let Some(job) = self.job_mut(id).filter(|job| job.failure.is_some()) {
+                job.rerun();
+                self.table_mut(id).rows.wake_job(id);
             }
         }
         let mut taints = std::mem::take(&mut self.taints);
@@ -129,6 +123,15 @@ impl Tables {
             Shared::Job(entity, job_type) => self.find(job_type, entity)?,
             _ => self.job(*self.taints.get(key)?)?,
         };
-        Some((job.id, job.failure.as_deref()?))
+        job.failure.as_ref()?;
+        // An heir is only a culprit while the failure that it has from another lasts.
+        let first = self.heirs.get(&job.id).copied().unwrap_or(job.id);
+        Some((
+            first,
+            self.job(first)
+                .filter(|_| !self.heirs.contains_key(&first))?
+                .failure
+                .as_deref()?,
+        ))
     }
 }

@@ -11,9 +11,8 @@ use super::{
     view::{View, Viewer},
 };
 use crate::{
-    ComputeMode, ComputeSettings, Passes,
+    ComputeSettings,
     commands::{Command, JobId, Patches},
-    parallel,
     shader::sources::ShaderAssets,
 };
 
@@ -26,6 +25,8 @@ pub(super) struct Frame<'a, 'w> {
     pub renderer: Option<&'a mut dyn Renderer>,
     /// The rest of the Compute World.
     pub own_world: &'a mut World,
+    /// Whether any plan known at the start of the frame has a `copy_from`.
+    pub jobs_copy_from_others: bool,
 }
 
 /// A job that wants an automatic run.
@@ -60,13 +61,19 @@ impl<'w> Frame<'_, 'w> {
         self.tables.rerun_users(&edited, &arrived);
         self.tables.revive_heirs();
 
-        let mut wanting = Vec::new();
-        (0..self.tables.tables.len()).for_each(|index| self.gather(index, &mut wanting));
+        self.jobs_copy_from_others = self
+            .tables
+            .tables
+            .iter()
+            .any(|table| table.plans.copies_from_others());
+        let (mut waves, mut wanting) = Default::default();
+        (0..self.tables.tables.len())
+            .for_each(|index| self.gather(index, &mut waves, &mut wanting));
         self.poll_shaders(&[], |table| table.plans.has_news());
         self.queue_all_patches();
 
-        let scheduled = Admission::admit_all(&mut self, wanting);
-        self.record_all(scheduled);
+        let waves = Admission::admit_all(&mut self, waves, wanting);
+        self.record_all(waves);
         self.backend.submit(self.tables);
     }
 
@@ -100,67 +107,6 @@ impl<'w> Frame<'_, 'w> {
                 });
             }
         }
-    }
-
-    /// Compares and plans the jobs of a table that want to run. These stay awake; the others sleep
-    /// until something about them changes.
-    fn gather(&mut self, index: usize, wanting: &mut Vec<Wanting<'w>>) {
-        let table = &mut self.tables.tables[index];
-        let typed = table.typed;
-        let (rows, rules, plans) = table.parts();
-        let mut awake = std::mem::take(&mut rows.awake);
-        let (mut to_plan, mut gone, mut bytes) =
-            (Vec::with_capacity(awake.len()), Vec::new(), 0_u64);
-        wanting.reserve(awake.len());
-        awake.retain(|&id| {
-            let Some(job) = rows.get_mut(id) else {
-                return false;
-            };
-            let Some(view) = self.viewer.view(&typed, job.entity) else {
-                gone.push(job.entity);
-                return false;
-            };
-            job.notice(view.changed);
-            job.awake = match view.mode {
-                ComputeMode::OnChange => job.due,
-                ComputeMode::EveryFrame => job.failure.is_none(),
-                ComputeMode::Manual => false,
-            };
-            let wants_to_run = job.awake && !view.disabled;
-            wanting.extend(wants_to_run.then_some((id, view)));
-            // What a job shares is on the GPU for others whether it runs or not.
-            if wants_to_run || !rules.layout.shared.is_empty() {
-                bytes = bytes.saturating_add(if job.touched {
-                    job.fields.bytes_in(rules.layout.plain, rules.layout)
-                } else {
-                    0
-                });
-                to_plan.push((id, view.data));
-            }
-            job.awake
-        });
-        rows.awake = awake;
-
-        let mut jobs = rows.pair(to_plan);
-        parallel::for_each_part(&mut jobs, bytes as usize, |jobs| {
-            let (mut scratch, mut passes) = (Vec::new(), Passes::default());
-            for (job, data) in jobs {
-                job.compare(*data, rules, &mut scratch);
-                plans.replan(job, *data, rules.layout, &mut passes);
-            }
-        });
-
-        let shares = !rules.layout.shared.is_empty();
-        let inputs: Vec<_> = jobs
-            .iter()
-            .take_while(|_| shares)
-            .filter_map(|(job, _)| job.inputs().cloned())
-            .collect();
-        inputs
-            .iter()
-            .for_each(|inputs| self.tables.watch_vecs(inputs));
-        gone.into_iter()
-            .for_each(|entity| self.tables.remove(typed.id, entity));
     }
 
     fn queue_all_patches(&mut self) {

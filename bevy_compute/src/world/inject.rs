@@ -4,7 +4,7 @@
 //! one by one in the order that they were asked for. An observer can change anything, so a result
 //! that was not written, or whose component has changed since, is delivered right before its event.
 
-use std::any::TypeId;
+use std::{any::TypeId, mem::take};
 
 use bevy::{
     ecs::{
@@ -18,7 +18,6 @@ use super::{
     ComputeWorld,
     backend::Backend,
     fields::Delivered,
-    job::Job,
     tables::{Table, Tables, Typed, erase},
 };
 use crate::{
@@ -36,23 +35,8 @@ use crate::{
 #[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct WriteResults;
 
-pub(super) struct Arrival {
-    answer: Answer,
-    /// Set if the results were written ahead of the event.
-    written: Option<Written>,
-}
-
-impl Arrival {
-    pub fn new(answer: Answer) -> Self {
-        Self {
-            answer,
-            written: None,
-        }
-    }
-}
-
 /// A result that is in its component.
-struct Written {
+pub(super) struct Written {
     entity: Entity,
     /// The component's change tick just after.
     tick: Tick,
@@ -72,27 +56,33 @@ pub(super) fn deliver_answers(world: &mut World) {
 
     let mut compute = world.resource_mut::<ComputeWorld>();
     let tables = compute.tables();
-    let downloaded = std::mem::take(&mut tables.downloaded);
+    let downloaded = take(&mut tables.downloaded);
     let typed: Vec<_> = tables.tables.iter().map(|table| table.typed).collect();
     let mut arrivals: Vec<_> = tables
         .tables
         .iter_mut()
-        .map(|table| std::mem::take(&mut table.arrived))
+        .map(|table| (take(&mut table.arrived), take(&mut table.written)))
         .collect();
-    let mut order: Vec<_> = arrivals.iter_mut().flatten().collect();
-    order.sort_by_key(|arrival| arrival.answer.ticket);
+    let mut order = Vec::with_capacity(arrivals.iter().map(|(answers, _)| answers.len()).sum());
+    arrivals
+        .iter_mut()
+        .for_each(|(answers, written)| order.extend(answers.iter().zip(written)));
+    if !order.is_sorted_by_key(|(answer, _)| answer.ticket) {
+        order.sort_by_key(|(answer, _)| answer.ticket);
+    }
 
     let untouched_at = world.change_tick();
-    for arrival in order {
-        let typed = &typed[arrival.answer.job.table as usize];
+    for (answer, written) in order {
+        let typed = &typed[answer.job.table as usize];
         // Running an observer advances the tick. Until one has, nothing can have changed.
         let nothing_ran = world.change_tick() == untouched_at;
         let intact = |written: &Written| {
             nothing_ran || changed_at(world, written.entity, typed) == Some(written.tick)
         };
-        match arrival.written.take().filter(intact) {
+        let counted = written.is_some();
+        match written.take().filter(intact) {
             Some(written) => (typed.trigger_computed)(world, written.entity, written.delivered),
-            None => _ = announce(world, typed, &arrival.answer, &downloaded),
+            None => _ = announce(world, typed, answer, counted, &downloaded),
         }
         // An observer's commands take effect before the next event.
         if world.change_tick() != untouched_at {
@@ -111,17 +101,23 @@ fn changed_at(world: &World, entity: Entity, typed: &Typed) -> Option<Tick> {
     )
 }
 
-/// Returns `None` if the job is gone, and so there is no event.
+/// Returns `None` if the job is gone, and so there is no event. `counted` is whether the job has
+/// already been told that the answer came.
 fn announce(
     world: &mut World,
     typed: &Typed,
     answer: &Answer,
+    counted: bool,
     downloaded: &Downloaded,
 ) -> Option<()> {
     let id = answer.job;
     let mut compute = world.resource_mut::<ComputeWorld>();
-    let table = compute.tables().table(id);
-    let (entity, layout) = (table.rows.get(id)?.entity, table.layout.clone());
+    let table = compute.tables().table_mut(id);
+    let job = table.rows.get_mut(id)?;
+    if !counted {
+        job.answered(answer.is_run);
+    }
+    let (entity, layout) = (job.entity, table.layout.clone());
     changed_at(world, entity, typed)?;
     let field = |binding: usize| layout.bindings[binding].field();
 
@@ -252,9 +248,12 @@ pub(super) fn write_results<C: Compute>(
         let jobs = &mut jobs;
         let borrow = move |entities: &EntityIndexSet| {
             let jobs = jobs;
-            jobs.iter_many_unique_mut(entities)
-                .map(|(entity, job)| (entity, erase(job)))
-                .collect()
+            let mut borrowed = Vec::with_capacity(entities.len());
+            borrowed.extend(
+                jobs.iter_many_unique_mut(entities)
+                    .map(|(entity, job)| (entity, erase(job))),
+            );
+            borrowed
         };
         tables[index].write_first_results(Box::new(borrow), downloaded);
     }
@@ -265,23 +264,23 @@ type Borrow<'a> = Box<dyn FnOnce(&EntityIndexSet) -> Vec<(Entity, Mut<'a, JobDat
 
 impl Table {
     fn write_first_results(&mut self, borrow: Borrow, downloaded: &Downloaded) {
-        let mut arrived = std::mem::take(&mut self.arrived);
+        let arrived = take(&mut self.arrived);
+        let mut written: Vec<_> = arrived.iter().map(|_| None).collect();
         let (rows, rules, _) = self.parts();
         let firsts = rows.pair(
             arrived
-                .iter_mut()
-                .map(|arrival| (arrival.answer.job, arrival))
+                .iter()
+                .zip(&mut written)
+                .map(|(answer, written)| (answer.job, (answer, written)))
                 .collect(),
         );
-        let entities: EntityIndexSet = firsts.iter().map(|(job, _)| job.entity).collect();
+        let entities: EntityIndexSet = firsts.iter().map(|(entity, ..)| *entity).collect();
 
         let mut components = borrow(&entities).into_iter().peekable();
-        let mut bytes = 0;
-        let mut tasks: Vec<(&mut Job, &mut Arrival, Mut<JobData>)> =
-            Vec::with_capacity(firsts.len());
-        for (job, arrival) in firsts {
-            if let Some((_, data)) = components.next_if(|(entity, _)| *entity == job.entity)
-                && let Outcome::Ran(results) = &arrival.answer.outcome
+        let (mut tasks, mut bytes) = (Vec::with_capacity(firsts.len()), 0);
+        for (entity, row, (answer, written)) in firsts {
+            if let Some((_, data)) = components.next_if(|(next, _)| *next == entity)
+                && let Outcome::Ran(results) = &answer.outcome
                 && results.images.is_empty()
             {
                 bytes += results
@@ -289,23 +288,24 @@ impl Table {
                     .iter()
                     .map(|location| location.size())
                     .sum::<usize>();
-                tasks.push((job, arrival, data));
+                tasks.push((row, results, written, data));
             }
         }
 
-        parallel::for_each_part(&mut tasks, bytes, |tasks| {
+        parallel::map_parts(&mut tasks, bytes, |tasks| {
             let mut scratch = Vec::new();
-            for (job, arrival, data) in tasks {
-                if let Outcome::Ran(results) = &arrival.answer.outcome {
+            for (row, results, written, data) in tasks {
+                **written = row.as_mut().map(|job| {
+                    job.answered(true);
                     let delivered = job.deliver(results, downloaded, data, rules, &mut scratch);
-                    arrival.written = Some(Written {
+                    Written {
                         entity: job.entity,
                         tick: data.last_changed(),
                         delivered,
-                    });
-                }
+                    }
+                });
             }
         });
-        self.arrived = arrived;
+        (self.arrived, self.written) = (arrived, written);
     }
 }

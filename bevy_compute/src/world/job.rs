@@ -9,8 +9,8 @@ use bevy::ecs::{
 
 use super::fields::{Delivered, Fields, Rules};
 use crate::{
-    ComputeDelivery, ComputeError,
-    commands::{Action, JobId, Run, SharedPlan},
+    ComputeDelivery, ComputeError, ComputePlacement,
+    commands::{Action, JobCommand, JobId, Run, SharedPlan, Ticket},
     declare::{
         binding_set::BindingSet,
         layout::{JobData, JobLayout},
@@ -34,6 +34,8 @@ pub(super) struct Job {
     pub touched: bool,
     pub planned: Option<Planned>,
     runs: u64,
+    /// What its plans have changed other than through a shader.
+    overwritten: BindingSet,
     memory: Memory,
     history: Option<Box<History>>,
 
@@ -41,11 +43,13 @@ pub(super) struct Job {
     pub due: bool,
     /// Why its last run failed, until something changes. `EveryFrame` holds off meanwhile.
     pub failure: Option<Arc<ComputeError>>,
-    /// Whether it is in its table's list of jobs to look at.
-    pub awake: bool,
+    /// The number of requests, of all jobs, that came before the run that it is owed.
+    pub due_after: u64,
+    /// Its requests that have not gone to the GPU, and the runs among them.
     pub queued: u32,
+    pub queued_runs: u32,
     /// The frame and step of its latest command.
-    pub latest: Option<(u64, Step)>,
+    latest: Option<(u64, Step)>,
     flight: Flight,
 }
 
@@ -54,8 +58,23 @@ pub(super) struct Job {
 struct History {
     /// The `once` passes that have run.
     done: Vec<KernelKey>,
+    /// The number of the run that each was in.
+    done_in: Vec<u64>,
+    /// The last run that was delivered.
+    delivered: u64,
     /// Runs up to this number were built on one that failed, and fail with it.
     void: Option<(u64, Arc<ComputeError>)>,
+}
+
+impl History {
+    fn undo_once(&mut self, undone: impl Fn(u64) -> bool) {
+        let kept = self
+            .done
+            .drain(..)
+            .zip(self.done_in.drain(..))
+            .filter(|&(_, run)| !undone(run));
+        (self.done, self.done_in) = kept.unzip();
+    }
 }
 
 /// Its commands that have no answer yet.
@@ -69,10 +88,7 @@ struct Flight {
 #[derive(Clone, Copy, PartialEq)]
 enum Memory {
     Unused,
-    /// With whether its runs left something there that Rust has no copy of.
-    InUse {
-        gpu_only: bool,
-    },
+    InUse,
     /// The device was lost, and Rust has all that it held.
     Restorable,
     Lost,
@@ -88,12 +104,14 @@ impl Job {
             touched: true,
             planned: None,
             runs: 0,
+            overwritten: BindingSet::EMPTY,
             memory: Memory::Unused,
             history: None,
             due: true,
             failure: None,
-            awake: false,
+            due_after: u64::MAX,
             queued: 0,
+            queued_runs: 0,
             latest: None,
             flight: Flight::default(),
         }
@@ -126,10 +144,14 @@ impl Job {
     /// Finds out which fields were edited. A `GpuVec` can be, through another share, at any time.
     pub fn compare(&mut self, data: &JobData, rules: Rules, scratch: &mut Vec<u8>) {
         let layout = rules.layout;
-        let own = if std::mem::take(&mut self.touched) {
-            layout.plain | layout.appended
-        } else {
-            BindingSet::EMPTY
+        // Change detection can be bypassed, and an upload must not go by a length that is out of date.
+        let resized = |&index: &usize| layout.bindings[index].len(data) != self.fields.len(index);
+        let own = match std::mem::take(&mut self.touched) {
+            true => layout.plain | layout.appended,
+            false => (self.fields.unsent - layout.outputs)
+                .iter()
+                .filter(resized)
+                .collect(),
         };
         if !(own | layout.shared).is_empty() {
             self.fields
@@ -140,22 +162,16 @@ impl Job {
     /// Describes a run on the values that were last compared and planned.
     pub fn next_run(&mut self, data: &JobData, rules: Rules) -> Action {
         let layout = rules.layout;
-        let lost = || {
-            Arc::new(ComputeError::StateLost {
+        let checked = match (&self.planned, self.fields.check_sizes(rules)) {
+            (_, Err(error)) => Err(Arc::new(error)),
+            (Some(planned), _) if self.memory != Memory::Lost => {
+                planned.as_ref().map_err(Arc::clone)
+            }
+            _ => Err(Arc::new(ComputeError::StateLost {
                 job: layout.name.clone(),
-            })
+            })),
         };
-        let planned = self
-            .planned
-            .clone()
-            .filter(|_| self.memory != Memory::Lost)
-            .unwrap_or_else(|| Err(lost()));
-        let (plan, inputs) = match self
-            .fields
-            .check_sizes(rules)
-            .map_err(Arc::new)
-            .and(planned)
-        {
+        let (plan, inputs) = match checked {
             Ok(planned) => planned,
             Err(error) => return Action::Refuse(error, self.inputs().cloned()),
         };
@@ -167,23 +183,34 @@ impl Job {
                 |&index: &usize| layout.bindings[index].len(data) != self.fields.len(index);
             outputs = outputs.iter().filter(differs).collect();
         }
-        if !plan.plan.once.is_empty() {
-            self.history
-                .get_or_insert_default()
-                .done
-                .extend_from_slice(&plan.plan.once);
-        }
-        let zeroes = outputs | (layout.cleared & layout.plain);
         self.runs += 1;
+        for once in &plan.plan.once {
+            let history = self.history.get_or_insert_default();
+            history.done.push(once.clone());
+            history.done_in.push(self.runs);
+        }
+        self.overwritten |= plan.plan.overwritten;
+        self.failure = None;
+        let zeroes = outputs | (layout.cleared & layout.plain);
         Action::Run(Run {
             number: self.runs,
-            plan,
-            inputs,
+            plan: (plan.id != SharedPlan::MAIN_ID).then(|| plan.clone()),
+            inputs: inputs.clone(),
             lens: self.fields.lens(),
             uploads: replaced - zeroes,
             zeroes,
             snapshot: None,
         })
+    }
+
+    /// The automatic run that it is owed, which has been given a step.
+    pub fn automatic_run(&mut self, ticket: Ticket, data: &JobData, rules: Rules) -> JobCommand {
+        (self.due, self.due_after) = (false, u64::MAX);
+        JobCommand {
+            ticket,
+            job: self.id,
+            action: self.next_run(data, rules),
+        }
     }
 
     /// The error of an earlier run that this one was built on.
@@ -198,22 +225,15 @@ impl Job {
         let Action::Run(run) = action else {
             return;
         };
-        let (replaced, once) = (run.uploads | run.zeroes, &run.plan.plan.once);
+        let (replaced, once) = (run.uploads | run.zeroes, &run.plan().plan.once);
         self.fields.unsent |= replaced;
         // A run only carries what changed since the one before.
         if self.voids(run).is_none() && !(replaced.is_empty() && once.is_empty()) {
             self.history.get_or_insert_default().void = Some((self.runs, error.clone()));
         }
         if let Some(history) = &mut self.history {
-            history.done.retain(|done| !once.contains(done));
+            history.undo_once(|number| number == run.number);
         }
-    }
-
-    pub fn recorded(&mut self, run: &Run, layout: &JobLayout) {
-        let written = layout.writable | run.plan.plan.overwritten;
-        let kept = written - layout.staging - layout.cleared;
-        let gpu_only = !kept.is_empty() || self.memory == Memory::InUse { gpu_only: true };
-        (self.memory, self.failure) = (Memory::InUse { gpu_only }, None);
     }
 
     /// Whether a command can go: not if a run would pass the cap, or answers could pass each other.
@@ -229,13 +249,28 @@ impl Job {
         !capped && (delivery == current || commands == 0)
     }
 
-    pub fn sent(&mut self, delivery: ComputeDelivery, is_run: bool) {
+    /// Gives a command the first step that comes after the job's others and after `previous`.
+    pub fn send(
+        &mut self,
+        frame: u64,
+        placement: ComputePlacement,
+        delivery: ComputeDelivery,
+        is_run: bool,
+        previous: Option<Step>,
+    ) -> Step {
+        let own = self
+            .latest
+            .filter(|(of, _)| *of == frame)
+            .map(|(_, step)| step);
+        let step = Step::first(placement, delivery, own.max(previous));
+        self.latest = Some((frame, step));
         let Flight { commands, runs, .. } = self.flight;
         self.flight = Flight {
             commands: commands + 1,
             runs: runs + u32::from(is_run),
             delivery,
         };
+        step
     }
 
     pub fn answered(&mut self, is_run: bool) {
@@ -252,7 +287,14 @@ impl Job {
         if self.queued > 0 {
             self.history.get_or_insert_default().void = Some((self.runs, error.clone()));
         }
-        if let Memory::InUse { gpu_only } = self.memory {
+        if let Some(history) = &mut self.history {
+            let delivered = history.delivered;
+            history.undo_once(|number| number > delivered);
+        }
+        if self.memory == Memory::InUse {
+            let gpu_only =
+                !((layout.writable | self.overwritten) - layout.staging - layout.cleared)
+                    .is_empty();
             self.memory = if gpu_only {
                 Memory::Lost
             } else {
@@ -275,6 +317,10 @@ impl Job {
             .fields
             .deliver(results, downloaded, data, rules, scratch);
         self.seen = Some(data.last_changed());
+        self.memory = Memory::InUse;
+        self.history
+            .iter_mut()
+            .for_each(|history| history.delivered = results.number);
         delivered
     }
 }

@@ -5,6 +5,7 @@ mod backend;
 mod dependencies;
 mod extract;
 mod fields;
+mod gather;
 mod inject;
 mod job;
 mod kernel;
@@ -17,6 +18,7 @@ pub(crate) mod request;
 mod rows;
 mod tables;
 mod view;
+mod waves;
 pub(crate) mod wiring;
 
 use std::any::TypeId;

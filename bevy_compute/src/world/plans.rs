@@ -17,7 +17,7 @@ use crate::{
     declare::{
         layout::{JobData, JobLayout},
         passes::KernelKey,
-        plan::{Inputs, Plan},
+        plan::{Inputs, Op, Plan},
     },
     executor::{IDLE_FRAMES, pipelines::Pipelines},
 };
@@ -104,6 +104,20 @@ impl Plans {
     /// Whether any job has had a plan other than the main one lately.
     pub fn has_others(&self) -> bool {
         self.known().plans.len() > 1
+    }
+
+    pub fn copies_from_others(&self) -> bool {
+        let copies = |plan: &Plan| {
+            plan.each_op(|op| {
+                if matches!(op, Op::CopyFrom { .. }) {
+                    Err(())
+                } else {
+                    Ok(())
+                }
+            })
+            .is_err()
+        };
+        self.known().plans.keys().any(copies)
     }
 
     /// Whether there are plans that [`poll`](Self::poll) has not seen.

@@ -54,6 +54,11 @@ impl Frame<'_, '_> {
             });
         }
 
+        // Its sources may have been sent already, as if nothing depended on them.
+        if !inputs.sources.is_empty() && !self.jobs_copy_from_others {
+            return Ok(None);
+        }
+
         let storage = plan.map_or(BindingSet::EMPTY, |plan| plan.plan.storage_images(layout));
         let mut ready = true;
         for &(binding, image) in &inputs.images {

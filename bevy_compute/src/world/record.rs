@@ -1,16 +1,16 @@
 //! Hands the frame's commands to the executor, step by step, and fails those that cannot be done.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use bevy::platform::collections::HashMap;
 
 use super::{
-    admit::{Scheduled, Wave},
     extract::Frame,
+    waves::{Scheduled, Waves},
 };
 use crate::{
     ComputeError,
-    commands::{Action, Command, JobCommand, Patches},
+    commands::{Action, Command, JobCommand, Patches, SharedPlan},
     executor::{
         answer::{Answer, Outcome},
         group::{Group, Member},
@@ -26,10 +26,10 @@ struct Unpatched {
 }
 
 impl<'w> Frame<'_, 'w> {
-    pub fn record_all(&mut self, waves: BTreeMap<Step, Wave<'w>>) {
+    pub fn record_all(&mut self, waves: Waves<'w>) {
         let mut unpatched = Unpatched::default();
-        for (Step { batch, .. }, wave) in waves {
-            for (_, patches) in wave.patches {
+        for (Step { batch, .. }, wave) in waves.by_step {
+            for patches in wave.patches {
                 let earlier = unpatched.errors.get(&patches.vec.id).cloned();
                 let executor = self
                     .backend
@@ -62,11 +62,17 @@ impl<'w> Frame<'_, 'w> {
             .for_each(Patches::put_back);
     }
 
-    fn record_group(&mut self, batch: BatchId, commands: &[Scheduled<'w>], unpatched: &Unpatched) {
-        let table = self.tables.table(commands[0].command.job);
+    fn record_group(
+        &mut self,
+        batch: BatchId,
+        lists: &[Vec<Scheduled<'w>>],
+        unpatched: &Unpatched,
+    ) {
+        let first = &lists[0][0].command;
+        let table = self.tables.table(first.job);
         let (layout, job_type) = (table.layout.clone(), table.typed.id);
-        let plan = if let Action::Run(run) = &commands[0].command.action {
-            Some(&*run.plan)
+        let plan = if let Action::Run(run) = &first.action {
+            Some(run.plan())
         } else {
             None
         };
@@ -81,41 +87,43 @@ impl<'w> Frame<'_, 'w> {
             fusion: self.settings.fusion,
         });
 
-        let (mut members, mut origins) = (
-            Vec::with_capacity(commands.len()),
-            Vec::with_capacity(commands.len()),
-        );
-        for scheduled @ Scheduled { command, data, .. } in commands {
-            let JobCommand {
-                ticket,
-                job,
-                ref action,
-            } = *command;
-            let admitted = self.obstacle(scheduled, unpatched).map_or(Ok(()), Err);
-            let executor = admitted.and_then(|()| {
-                self.backend
-                    .executor
-                    .as_mut()
-                    .map_err(|error| error.clone())
-            });
-            let outcome = executor.and_then(|executor| match (action, group) {
+        // The main plan was checked when it was compiled, except against what a job shares.
+        let needs_checks =
+            plan.is_some_and(|plan| plan.id != SharedPlan::MAIN_ID) || !layout.shared.is_empty();
+        let mut members = Vec::with_capacity(lists.iter().map(Vec::len).sum());
+        for scheduled @ Scheduled { command, data, .. } in lists.iter().flatten() {
+            let obstacle = self.obstacle(scheduled, unpatched);
+            let executor = obstacle.map_or_else(
+                || {
+                    self.backend
+                        .executor
+                        .as_mut()
+                        .map_err(|error| error.clone())
+                },
+                Err,
+            );
+            let outcome = executor.and_then(|executor| match (&command.action, group) {
                 (Action::Run(run), Some(group)) => {
                     let outside = scheduled.outside.as_ref().ok().and_then(Option::as_deref);
                     let member = Member {
-                        ticket,
-                        job,
+                        command,
+                        job: command.job,
                         run,
                         data: *data,
                         outside,
                     };
-                    executor.check(group, &member)?;
+                    if needs_checks {
+                        executor.check(group, &member)?;
+                    }
                     members.push(member);
-                    origins.push(command);
                     Ok(None)
                 }
-                (Action::Read(read), _) => {
-                    Ok(Some(executor.record_read(batch, job, &layout, read)?))
-                }
+                (Action::Read(read), _) => Ok(Some(executor.record_read(
+                    batch,
+                    command.job,
+                    &layout,
+                    read,
+                )?)),
                 _ => Ok(None),
             });
             if let Some(outcome) = outcome.unwrap_or_else(|error| Some(Outcome::Failed(error))) {
@@ -123,71 +131,62 @@ impl<'w> Frame<'_, 'w> {
             }
         }
         if let Some(group) = group.filter(|_| !members.is_empty()) {
-            self.record_runs(batch, group, &members, &origins);
+            self.record_runs(batch, group, &members);
         }
     }
 
     /// Why a command cannot be done, now that those before it have been.
     fn obstacle(
         &mut self,
-        Scheduled {
-            command, outside, ..
-        }: &Scheduled,
+        scheduled: &Scheduled,
         unpatched: &Unpatched,
     ) -> Option<Arc<ComputeError>> {
-        let inputs = command.action.inputs();
+        let Scheduled {
+            command,
+            outside,
+            independent,
+            ..
+        } = scheduled;
         let own = match &command.action {
             Action::Refuse(error, _) => Some(error),
+            Action::Run(_) if *independent => return None,
             Action::Run(run) => self.tables.job(command.job)?.voids(run),
             Action::Read(_) => None,
         };
+        let inputs = command.action.inputs();
         let of_patches = || {
             inputs
                 .vecs
                 .iter()
                 .find_map(|(_, vec)| unpatched.errors.get(&vec.id))
         };
-        own.or(outside.as_ref().err())
-            .or_else(of_patches)
-            .cloned()
-            .or_else(|| {
-                let inherited = self
-                    .tables
-                    .inherited(command.job, inputs)
-                    .filter(|_| command.action.is_run())?;
-                self.tables.heirs.insert(command.job);
-                Some(Arc::new(inherited))
-            })
+        let error = own.or(outside.as_ref().err()).or_else(of_patches).cloned();
+        if !command.action.is_run() {
+            return error;
+        }
+        self.tables.heirs.remove(&command.job);
+        error.or_else(|| {
+            let (producer, inherited) = self.tables.inherited(command.job, inputs)?;
+            self.tables.heirs.insert(command.job, producer);
+            Some(Arc::new(inherited))
+        })
     }
 
     /// If the runs fail together, each half is tried alone, so that only those at fault do.
-    fn record_runs(
-        &mut self,
-        batch: BatchId,
-        group: Group,
-        members: &[Member],
-        origins: &[&JobCommand],
-    ) {
-        let Ok(executor) = &mut self.backend.executor else {
-            return;
-        };
-        match executor.record_runs(batch, group, members, self.own_world) {
-            Ok(()) => {
-                for member in members {
-                    self.tables
-                        .job_mut(member.job)
-                        .into_iter()
-                        .for_each(|job| job.recorded(member.run, group.layout));
-                }
+    fn record_runs(&mut self, batch: BatchId, group: Group, members: &[Member]) {
+        let recorded = self
+            .backend
+            .executor
+            .as_mut()
+            .map(|executor| executor.record_runs(batch, group, members, self.own_world));
+        match (recorded, members) {
+            (Ok(Err(error)), [member]) => {
+                self.answer(batch, member.command, Outcome::Failed(Arc::new(error)))
             }
-            Err(error) if members.len() == 1 => {
-                self.answer(batch, origins[0], Outcome::Failed(Arc::new(error)))
-            }
-            Err(_) => {
-                let half = members.len() / 2;
-                self.record_runs(batch, group, &members[..half], &origins[..half]);
-                self.record_runs(batch, group, &members[half..], &origins[half..]);
-            }
+            (Ok(Err(_)), _) => members
+                .chunks(members.len().div_ceil(2))
+                .for_each(|half| self.record_runs(batch, group, half)),
+            _ => {}
         }
     }
 

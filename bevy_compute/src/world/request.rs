@@ -130,6 +130,9 @@ impl Tables {
     }
 
     fn enqueue(&mut self, job: JobId, action: Action) {
+        self.job_mut(job)
+            .into_iter()
+            .for_each(|job| job.queued_runs += u32::from(action.is_run()));
         self.watch_vecs(action.inputs());
         action
             .inputs()

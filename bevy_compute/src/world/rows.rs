@@ -1,4 +1,4 @@
-//! The jobs of one type, by entity and by slot.
+//! The jobs of one table, by entity and by slot.
 
 use bevy::ecs::entity::{Entity, EntityHashMap};
 
@@ -7,17 +7,39 @@ use crate::{commands::JobId, declare::layout::JobLayout};
 
 pub(super) struct Rows {
     table: u32,
+    /// Kept apart from the rows, which are large and which other threads work on.
+    heads: Vec<Head>,
     rows: Vec<Option<Job>>,
     vacant: Vec<u32>,
     slots: EntityHashMap<u32>,
     /// The jobs that the next extract looks at. An idle job is not among them, and costs nothing.
-    pub awake: Vec<JobId>,
+    awake: Vec<JobId>,
 }
+
+#[derive(Clone, Copy)]
+struct Head {
+    /// 0 while the slot is vacant.
+    serial: u64,
+    entity: Entity,
+    awake: bool,
+}
+
+impl Head {
+    const VACANT: Self = Self {
+        serial: 0,
+        entity: Entity::PLACEHOLDER,
+        awake: false,
+    };
+}
+
+/// A job's row, which is known to hold it but has not been read.
+pub(super) type Row<'a> = &'a mut Option<Job>;
 
 impl Rows {
     pub fn new(table: u32) -> Self {
         Self {
             table,
+            heads: Vec::new(),
             rows: Vec::new(),
             vacant: Vec::new(),
             slots: EntityHashMap::new(),
@@ -25,33 +47,39 @@ impl Rows {
         }
     }
 
-    /// The job on `entity`, which is added with the next serial if it is new.
+    /// The job on `entity`, which is added, awake and with the next serial, if it is new.
     pub fn find_or_add(
         &mut self,
         entity: Entity,
         serials: &mut u64,
+        requests: u64,
         layout: &JobLayout,
-    ) -> &mut Job {
-        let slot = *self.slots.entry(entity).or_insert_with(|| {
-            self.vacant.pop().unwrap_or_else(|| {
-                self.rows.push(None);
-                self.rows.len() as u32 - 1
-            })
+    ) -> JobId {
+        if let Some(job) = self.find(entity) {
+            return job.id;
+        }
+        let slot = self.vacant.pop().unwrap_or_else(|| {
+            self.heads.push(Head::VACANT);
+            self.rows.push(None);
+            self.rows.len() as u32 - 1
         });
-        self.rows[slot as usize].get_or_insert_with(|| {
-            *serials += 1;
-            let mut job = Job::new(
-                entity,
-                JobId {
-                    table: self.table,
-                    slot,
-                    serial: *serials,
-                },
-                layout,
-            );
-            wake(&mut job, &mut self.awake);
-            job
-        })
+        *serials += 1;
+        let id = JobId {
+            table: self.table,
+            slot,
+            serial: *serials,
+        };
+        self.slots.insert(entity, slot);
+        self.heads[slot as usize] = Head {
+            serial: id.serial,
+            entity,
+            awake: false,
+        };
+        self.rows[slot as usize]
+            .insert(Job::new(entity, id, layout))
+            .due_after = requests;
+        self.wake_slot(slot);
+        id
     }
 
     pub fn is_empty(&self) -> bool {
@@ -65,6 +93,7 @@ impl Rows {
     pub fn remove(&mut self, entity: Entity) -> Option<JobId> {
         let slot = self.slots.remove(&entity)?;
         let job = self.rows[slot as usize].take()?;
+        self.heads[slot as usize] = Head::VACANT;
         self.vacant.push(slot);
         if self.slots.is_empty() {
             *self = Self::new(self.table);
@@ -72,25 +101,55 @@ impl Rows {
         Some(job.id)
     }
 
-    /// Wakes the job on `entity` if `update` returns true.
-    pub fn wake_if(&mut self, entity: Entity, update: impl FnOnce(&mut Job) -> bool) {
-        if let Some(job) = self
-            .slots
-            .get(&entity)
-            .and_then(|&slot| self.rows[slot as usize].as_mut())
-            && update(job)
-        {
-            wake(job, &mut self.awake);
-        }
+    /// Returns the job's row, if there is one.
+    pub fn wake(&mut self, entity: Entity) -> Option<Row<'_>> {
+        let slot = *self.slots.get(&entity)?;
+        self.wake_slot(slot);
+        Some(&mut self.rows[slot as usize])
     }
 
     /// Wakes each job for which `update` returns true.
     pub fn wake_where(&mut self, mut update: impl FnMut(&mut Job) -> bool) {
-        for job in self.rows.iter_mut().flatten() {
-            if update(job) {
-                wake(job, &mut self.awake);
+        for slot in 0..self.rows.len() {
+            if self.rows[slot].as_mut().is_some_and(&mut update) {
+                self.wake_slot(slot as u32);
             }
         }
+    }
+
+    /// Does nothing if the job is gone.
+    pub fn wake_job(&mut self, id: JobId) {
+        if self.holds(id) {
+            self.wake_slot(id.slot);
+        }
+    }
+
+    fn wake_slot(&mut self, slot: u32) {
+        let head = &mut self.heads[slot as usize];
+        if !std::mem::replace(&mut head.awake, true) {
+            self.awake.push(JobId {
+                table: self.table,
+                slot,
+                serial: head.serial,
+            });
+        }
+    }
+
+    /// The jobs that are awake, which all go to sleep.
+    pub fn take_awake(&mut self) -> Vec<(Entity, Row<'_>, ())> {
+        let mut awake = std::mem::take(&mut self.awake);
+        awake.retain(|&id| self.holds(id));
+        awake
+            .iter()
+            .for_each(|id| self.heads[id.slot as usize].awake = false);
+        self.awake.reserve(awake.len());
+        self.pair(awake.into_iter().map(|id| (id, ())).collect())
+    }
+
+    fn holds(&self, id: JobId) -> bool {
+        self.heads
+            .get(id.slot as usize)
+            .is_some_and(|head| head.serial == id.serial)
     }
 
     /// `None` once that insertion of the job is gone.
@@ -110,23 +169,21 @@ impl Rows {
 
     /// Pairs each item with its job. Of several for one job the first is kept, and those whose job
     /// is gone are dropped.
-    pub fn pair<T>(&mut self, mut items: Vec<(JobId, T)>) -> Vec<(&mut Job, T)> {
-        items.retain(|(id, _)| self.get(*id).is_some());
+    pub fn pair<T>(&mut self, mut items: Vec<(JobId, T)>) -> Vec<(Entity, Row<'_>, T)> {
         if !items.is_sorted_by_key(|(id, _)| id.slot) {
             items.sort_by_key(|(id, _)| id.slot);
         }
         let (mut rows, mut next) = (self.rows.iter_mut(), 0);
-        let pairs = items.into_iter().filter_map(|(id, item)| {
+        let mut pairs = Vec::with_capacity(items.len());
+        pairs.extend(items.into_iter().filter_map(|(id, item)| {
+            let head = self
+                .heads
+                .get(id.slot as usize)
+                .filter(|head| head.serial == id.serial)?;
             let skipped = id.slot.checked_sub(next)?;
             next = id.slot + 1;
-            Some((rows.nth(skipped as usize)?.as_mut()?, item))
-        });
-        pairs.collect()
-    }
-}
-
-fn wake(job: &mut Job, awake: &mut Vec<JobId>) {
-    if !std::mem::replace(&mut job.awake, true) {
-        awake.push(job.id);
+            Some((head.entity, rows.nth(skipped as usize)?, item))
+        }));
+        pairs
     }
 }

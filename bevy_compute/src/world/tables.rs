@@ -9,14 +9,14 @@ use std::{
 
 use bevy::{
     ecs::{change_detection::Tick, component::ComponentId, entity::EntityHashMap},
-    platform::collections::{HashMap, HashSet},
+    platform::collections::HashMap,
     prelude::*,
     utils::TypeIdMap,
 };
 
 use super::{
     fields::{Delivered, Rules},
-    inject::Arrival,
+    inject::Written,
     job::Job,
     plans::Plans,
     rows::Rows,
@@ -43,7 +43,7 @@ pub(super) struct Tables {
     device: Option<Device>,
     pub frame: u64,
     serials: u64,
-    requests: u64,
+    pub requests: u64,
     /// Requests and patches that have not gone to the GPU, in order.
     pub queue: Vec<Command>,
     /// Removed jobs, whose memory the executor has yet to free.
@@ -52,8 +52,8 @@ pub(super) struct Tables {
     pub vecs: HashMap<u64, (Weak<SharedVec>, u64)>,
     /// For something shared, the job that last failed to write it.
     pub taints: HashMap<Shared, JobId>,
-    /// The jobs that failed because another had.
-    pub heirs: HashSet<JobId>,
+    /// The jobs that failed because another had, each with the one whose failure was the first.
+    pub heirs: HashMap<JobId, JobId>,
     /// The frame from which each job has waited for room to append in.
     pub waiting_for_room: HashMap<JobId, u64>,
     /// The bytes behind the tables' arrivals.
@@ -69,7 +69,11 @@ pub(super) struct Table {
     pub plans: Plans,
     pub rows: Rows,
     /// Answers that have not been announced.
-    pub arrived: Vec<Arrival>,
+    pub arrived: Vec<Answer>,
+    /// For each of them, whether it was written ahead of its event.
+    pub written: Vec<Option<Written>>,
+    /// The bytes that a job took to compare, when last seen.
+    pub typical_bytes: usize,
     /// A failure that many jobs share is logged once.
     pub last_logged: Option<Arc<ComputeError>>,
 }
@@ -80,6 +84,8 @@ pub(super) struct JobType {
     defaults: Defaults,
     /// By signature.
     pub tables: HashMap<Option<u64>, usize>,
+    /// The table without one, to spare a lookup for each job.
+    only_table: Option<usize>,
     /// The table of each job that has a signature.
     homes: EntityHashMap<usize>,
 }
@@ -144,10 +150,7 @@ impl Typed {
 
 impl JobType {
     pub fn table_of(&self, entity: Entity) -> Option<usize> {
-        self.tables
-            .get(&None)
-            .or_else(|| self.homes.get(&entity))
-            .copied()
+        self.only_table.or_else(|| self.homes.get(&entity).copied())
     }
 }
 
@@ -188,6 +191,7 @@ impl Tables {
                 name,
                 defaults,
                 tables: HashMap::new(),
+                only_table: None,
                 homes: EntityHashMap::new(),
             },
         );
@@ -205,6 +209,7 @@ impl Tables {
     ) -> Option<usize> {
         let (known, index) = (self.types.get_mut(&job_type)?, self.tables.len());
         known.tables.insert(signature, index);
+        known.only_table = signature.is_none().then_some(index);
         self.tables.push(Table {
             typed: known.typed,
             layout: Arc::new(JobLayout::new(known.name.clone(), fields)),
@@ -213,6 +218,8 @@ impl Tables {
             plans: Plans::new(job_type, known.typed.passes),
             rows: Rows::new(index as u32),
             arrived: Vec::new(),
+            written: Vec::new(),
+            typical_bytes: 0,
             last_logged: None,
         });
         self.tables[index].set_limits(self.device.as_ref());
@@ -239,8 +246,7 @@ impl Tables {
         Some(
             table
                 .rows
-                .find_or_add(entity, &mut self.serials, &table.layout)
-                .id,
+                .find_or_add(entity, &mut self.serials, self.requests, &table.layout),
         )
     }
 
@@ -315,15 +321,16 @@ impl Tables {
     }
 
     pub fn receive(&mut self, answers: Vec<Answer>) {
-        if let Some(first) = answers.first() {
-            self.table_mut(first.job).arrived.reserve(answers.len());
-        }
-        for answer in answers {
-            let table = self.table_mut(answer.job);
-            if let Some(job) = table.rows.get_mut(answer.job) {
-                job.answered(answer.is_run);
-                table.arrived.push(Arrival::new(answer));
+        match answers.first().map(|first| first.job) {
+            Some(first)
+                if self.table(first).arrived.is_empty()
+                    && answers.iter().all(|answer| answer.job.table == first.table) =>
+            {
+                self.table_mut(first).arrived = answers;
             }
+            _ => answers
+                .into_iter()
+                .for_each(|answer| self.table_mut(answer.job).arrived.push(answer)),
         }
     }
 }

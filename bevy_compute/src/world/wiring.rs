@@ -108,6 +108,7 @@ pub(crate) fn extract(world: &mut World, renderer: Option<&mut dyn Renderer>) {
                 backend,
                 renderer,
                 own_world,
+                jobs_copy_from_others: false,
             }
             .extract();
             backend.stats()
@@ -136,20 +137,25 @@ fn wake_jobs<C: Compute>(
             .iter()
             .for_each(|(entity, job)| _ = tables.find_or_add(job_type, entity, &*job));
     }
-    let (Some(known), tables) = (tables.types.get(&job_type), &mut tables.tables) else {
+    let (Some(known), has_heirs, tables) = (
+        tables.types.get(&job_type),
+        !tables.heirs.is_empty(),
+        &mut tables.tables,
+    ) else {
         return;
     };
-    let mut wake = |entity, tick: Option<_>| {
-        if let Some(index) = known.table_of(entity) {
-            tables[index].rows.wake_if(entity, |job| {
-                tick.into_iter().for_each(|tick| job.notice(tick));
-                job.due || tick.is_none()
-            });
+    let mut wake = |entity, tick| {
+        let row = known
+            .table_of(entity)
+            .and_then(|index| tables[index].rows.wake(entity));
+        // Heirs are revived before jobs are looked at, and must know if their producer was edited.
+        if let (true, Some(tick), Some(Some(job))) = (has_heirs, tick, row) {
+            job.notice(tick);
         }
     };
     changed
         .iter()
-        .for_each(|(entity, job)| wake(entity, Some(job.last_changed())));
+        .for_each(|(entity, job)| wake(entity, has_heirs.then(|| job.last_changed())));
     changed_mode
         .iter()
         .chain(lost_their_mode.read())
@@ -183,7 +189,7 @@ fn remove_job<C: Compute>(discard: On<Discard, C>, mut compute: ResMut<ComputeWo
     if after
         .is_some_and(|after| after.contains(IS_RESOURCE) && !after.contains(table.typed.component))
     {
-        table.rows.wake_if(entity, |_| true);
+        table.rows.wake(entity);
     } else {
         tables.remove(job_type, entity);
     }

@@ -3,24 +3,18 @@
 //! ```text
 //! header   total units, bucket shift, offset of the buckets
 //! records  for each job: its first unit, its item count on three axes, each buffer's start and length
-//! buckets  for every 2^shift units, and once more at the end: the job that unit belongs to
+//! buckets  for every 2^shift units: the first and last job that has any of them
 //! ```
 //!
-//! There are about as many buckets as jobs, so a search between two of them is a step or two, and
-//! the table's size does not depend on how large the jobs are.
+//! The shader reads it four words at a time, so the header and each record are padded to that.
+//! There are about as many buckets as jobs, so the search within one is a step or none, and the
+//! table's size does not depend on how large the jobs are.
 
 use bevy::math::UVec3;
 
 use crate::shader::interface::Interface;
 
-pub(super) const TOTAL_UNITS: usize = 0;
-pub(super) const BUCKET_SHIFT: usize = 1;
-pub(super) const BUCKETS_OFFSET: usize = 2;
-pub(super) const HEADER_WORDS: usize = 3;
-
-pub(super) const FIRST_UNIT: usize = 0;
-/// Where in a record the words begin that each function gets as its job argument.
-pub(super) const JOB_WORDS: usize = 1;
+const HEADER_WORDS: usize = 4;
 
 /// The most units in one dispatch, which keeps their numbers within a `u32`.
 pub(crate) const MAX_UNITS: u64 = 1 << 31;
@@ -43,7 +37,7 @@ pub(super) fn job_words(interface: &Interface) -> usize {
 }
 
 pub(crate) fn record_words(interface: &Interface) -> usize {
-    JOB_WORDS + job_words(interface)
+    (1 + job_words(interface)).next_multiple_of(4)
 }
 
 /// Writes one dispatch's table. Each job must have an item, and all at most [`MAX_UNITS`].
@@ -55,7 +49,7 @@ pub(crate) struct TableWriter<'a> {
 
 impl<'a> TableWriter<'a> {
     pub fn new(interface: &'a Interface, jobs: usize) -> Self {
-        let mut words = Vec::with_capacity(jobs * (record_words(interface) + 1) + 128);
+        let mut words = Vec::with_capacity(jobs * (record_words(interface) + 2) + 128);
         words.resize(HEADER_WORDS, 0);
         Self {
             words,
@@ -68,6 +62,7 @@ impl<'a> TableWriter<'a> {
     pub fn push(&mut self, items: UVec3, ranges: impl Iterator<Item = [u32; 2]>) {
         self.words.extend([self.units, items.x, items.y, items.z]);
         ranges.for_each(|range| self.words.extend(range));
+        self.words.resize(self.words.len().next_multiple_of(4), 0);
         self.units += self.interface.units(items) as u32;
     }
 
@@ -81,18 +76,18 @@ impl<'a> TableWriter<'a> {
         let record = record_words(interface);
         let jobs = (words.len() - HEADER_WORDS) / record;
         let shift = units.div_ceil(jobs as u32).next_power_of_two().ilog2();
-        words[TOTAL_UNITS] = units;
-        words[BUCKET_SHIFT] = shift;
-        words[BUCKETS_OFFSET] = words.len() as u32;
+        let header = [units, shift, words.len() as u32 / 4, 0];
+        words[..HEADER_WORDS].copy_from_slice(&header);
 
         let mut job = 0;
-        for bucket in 0..=u64::from(units.div_ceil(1 << shift)) {
-            let first_unit =
-                |job: usize| u64::from(words[HEADER_WORDS + job * record + FIRST_UNIT]);
-            while job + 1 < jobs && first_unit(job + 1) <= bucket << shift {
-                job += 1;
+        for bucket in 0..u64::from(units.div_ceil(1 << shift)) {
+            for unit in [bucket << shift, ((bucket + 1) << shift) - 1] {
+                while job + 1 < jobs && u64::from(words[HEADER_WORDS + (job + 1) * record]) <= unit
+                {
+                    job += 1;
+                }
+                words.push(job as u32);
             }
-            words.push(job as u32);
         }
         (words, units.div_ceil(interface.units_per_workgroup()))
     }

@@ -2,10 +2,7 @@
 
 use naga::BuiltIn;
 
-use super::{
-    KERNEL, Packing,
-    table::{self, BUCKET_SHIFT, BUCKETS_OFFSET, FIRST_UNIT, HEADER_WORDS, JOB_WORDS, TOTAL_UNITS},
-};
+use super::{KERNEL, Packing, table};
 use crate::shader::{
     interface::{Interface, Unit},
     kernel::Kernel,
@@ -40,8 +37,12 @@ pub(super) fn source(kernel: &Kernel, interface: &Interface, packing: Packing) -
     }
 
     let job_type = format!("array<u32, {}>", table::job_words(interface));
-    let ranges: String = (JOB_WORDS + 3..table::record_words(interface))
-        .map(|word| format!(", bevy_compute_word(record + {word}u)"))
+    let words = 2 * interface.buffers.len();
+    let loads: String = (1..=words.div_ceil(4))
+        .map(|i| format!("let ranges{i} = bevy_compute_table[record + {i}u];"))
+        .collect();
+    let ranges: String = (0..words)
+        .map(|word| format!(", ranges{}[{}]", 1 + word / 4, word % 4))
         .collect();
 
     format!(
@@ -68,6 +69,7 @@ pub(super) fn source(kernel: &Kernel, interface: &Interface, packing: Packing) -
             {passed_through}
         ) {{
             {ids}
+            {loads}
             {KERNEL}({job_type}(items.x, items.y, items.z {ranges}) {arguments});
         }}"
     )
@@ -107,50 +109,52 @@ fn ids(interface: &Interface, packing: Packing) -> String {
         ),
         Unit::Workgroup => ("group", format!("{WORKGROUP} {FROM_WORKGROUP}")),
     };
-    let [x, y, z] =
-        [0, 1, 2].map(|axis| format!("bevy_compute_word(record + {}u)", JOB_WORDS + axis));
     format!(
         "
         let group = real_workgroup.y * real_workgroups.x + real_workgroup.x;
         let unit = {unit};
-        if unit >= bevy_compute_word({TOTAL_UNITS}u) {{
+        if unit >= bevy_compute_table[0].x {{
             return;
         }}
         let record = bevy_compute_record(unit);
-        let step = unit - bevy_compute_word(record + {FIRST_UNIT}u);
-        let items = vec3({x}, {y}, {z});
+        let head = bevy_compute_table[record];
+        let step = unit - head.x;
+        let items = head.yzw;
         let workgroups = (items - 1u) / SIZE + 1u;
         {rest}"
     )
 }
 
-/// Declares the table, a function that reads a word of it, and one that finds a unit's record.
+/// Declares the table, and a function that finds a unit's record in it.
 fn table_access(interface: &Interface, packing: Packing) -> String {
-    let record = table::record_words(interface);
-    let (declaration, word, search) = match packing {
+    let record = table::record_words(interface) / 4;
+    let (declaration, search) = match packing {
         Packing::Alone | Packing::Indirect => (
-            format!("var<uniform> bevy_compute_table: array<vec4u, {}>", (HEADER_WORDS + record).div_ceil(4)),
-            "bevy_compute_table[i / 4u][i % 4u]",
-            format!("return {HEADER_WORDS}u;"),
+            format!(
+                "var<uniform> bevy_compute_table: array<vec4u, {}>",
+                1 + record
+            ),
+            "return 1u;".to_owned(),
         ),
         Packing::Fused => (
-            "var<storage, read> bevy_compute_table: array<u32>".to_owned(),
-            "bevy_compute_table[i]",
+            "var<storage, read> bevy_compute_table: array<vec4u>".to_owned(),
             format!(
                 "
-                let shift = bevy_compute_word({BUCKET_SHIFT}u);
-                let bucket = bevy_compute_word({BUCKETS_OFFSET}u) + (unit >> shift);
-                var low = bevy_compute_word(bucket);
-                var high = bevy_compute_word(bucket + 1u);
-                while low < high {{
-                    let middle = (low + high + 1u) / 2u;
-                    if bevy_compute_word({HEADER_WORDS}u + middle * {record}u + {FIRST_UNIT}u) <= unit {{
-                        low = middle;
-                    }} else {{
-                        high = middle - 1u;
+                let header = bevy_compute_table[0];
+                let bucket = unit >> header.y;
+                let buckets = bevy_compute_table[header.z + bucket / 2u];
+                var low = select(buckets.x, buckets.z, bucket % 2u == 1u);
+                var high = select(buckets.y, buckets.w, bucket % 2u == 1u);
+                if low < high {{
+                    loop {{
+                        let middle = (low + high + 1u) / 2u;
+                        let reached = bevy_compute_table[1u + middle * {record}u].x <= unit;
+                        low = select(low, middle, reached);
+                        high = select(middle - 1u, high, reached);
+                        continuing {{ break if low == high; }}
                     }}
                 }}
-                return {HEADER_WORDS}u + low * {record}u;"
+                return 1u + low * {record}u;"
             ),
         ),
     };
@@ -158,7 +162,6 @@ fn table_access(interface: &Interface, packing: Packing) -> String {
     format!(
         "
         @group(0) @binding({index}) {declaration};
-        fn bevy_compute_word(i: u32) -> u32 {{ return {word}; }}
         fn bevy_compute_record(unit: u32) -> u32 {{ {search} }}"
     )
 }

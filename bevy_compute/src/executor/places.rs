@@ -1,0 +1,84 @@
+//! Where the fields of a group's runs are, as its plan goes on.
+
+use super::{
+    copies::Slice,
+    group::{Group, Member},
+    memory::{AppendRoom, Memory},
+    textures::Texture,
+};
+use crate::ComputeError;
+
+pub(super) struct Where<'a> {
+    pub group: Group<'a>,
+    pub members: &'a [Member<'a>],
+    pub memory: &'a Memory,
+    /// For each binding in turn, every run's.
+    slices: Vec<Option<Slice<'a>>>,
+    /// For each binding, the one whose memory holds its data. A swap only changes this.
+    pub homes: Vec<usize>,
+}
+
+impl<'a> Where<'a> {
+    /// `appends` is each run's in turn.
+    pub fn new(
+        group: Group<'a>,
+        members: &'a [Member<'a>],
+        memory: &'a Memory,
+        appends: &'a [AppendRoom],
+    ) -> Self {
+        let (layout, each) = (group.layout, group.layout.appended.len());
+        let mut slices = Vec::with_capacity(layout.bindings.len() * members.len());
+        for binding in 0..layout.bindings.len() {
+            if layout.plain.contains(binding) {
+                slices.extend(
+                    members
+                        .iter()
+                        .map(|member| memory.plain(member.job, binding)),
+                );
+            } else {
+                let owners = members
+                    .iter()
+                    .enumerate()
+                    .map(|(index, member)| member.owner(layout, &appends[index * each..][..each]));
+                slices.extend(owners.map(|owner| memory.slice(owner, binding)));
+            }
+        }
+        Self {
+            group,
+            members,
+            memory,
+            slices,
+            homes: (0..layout.bindings.len()).collect(),
+        }
+    }
+
+    pub fn column(&self, binding: usize) -> &[Option<Slice<'a>>] {
+        &self.slices[self.homes[binding] * self.members.len()..][..self.members.len()]
+    }
+
+    #[inline]
+    pub fn slice(&self, member: usize, binding: usize) -> Option<Slice<'a>> {
+        self.slices[self.homes[binding] * self.members.len() + member]
+    }
+
+    pub fn texture(&self, member: usize, binding: usize) -> Option<&'a Texture> {
+        self.memory
+            .texture(self.members[member].run.inputs(), self.homes[binding])
+    }
+
+    /// Every run's slice of a binding.
+    pub fn slices(&self, binding: usize) -> Result<Vec<Slice<'a>>, ComputeError> {
+        (0..self.members.len())
+            .map(|member| {
+                self.slice(member, binding)
+                    .ok_or_else(|| self.not_on_gpu(binding))
+            })
+            .collect()
+    }
+
+    pub fn not_on_gpu(&self, binding: usize) -> ComputeError {
+        ComputeError::NotOnGpu {
+            field: self.group.layout.bindings[binding].name.clone(),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! A frame's commands, by the step that they go in.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    ComputeError,
+    commands::{Action, JobCommand, Patches},
+    declare::layout::JobData,
+    executor::group::Outside,
+    schedule::Step,
+};
+
+/// A job's command that goes this frame.
+pub(super) struct Scheduled<'w> {
+    pub command: JobCommand,
+    pub data: &'w JobData,
+    /// The error is why it only goes in order to fail.
+    pub outside: Result<Option<Box<Outside>>, Arc<ComputeError>>,
+    /// Whether no other command's failure can reach it.
+    pub independent: bool,
+}
+
+/// One step's commands.
+#[derive(Default)]
+pub(super) struct Wave<'w> {
+    pub patches: Vec<Patches>,
+    /// By table and plan, which is 0 for all but runs. Each thread's share stays in its own list.
+    pub groups: BTreeMap<(u32, u64), Vec<Vec<Scheduled<'w>>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Waves<'w> {
+    pub by_step: BTreeMap<Step, Wave<'w>>,
+    /// Room for the first group, which is usually the only one.
+    spare: Vec<Scheduled<'w>>,
+}
+
+impl<'w> Waves<'w> {
+    pub fn expect(&mut self, commands: usize) {
+        self.spare.reserve(commands);
+    }
+
+    pub fn push(&mut self, step: Step, scheduled: Scheduled<'w>) {
+        let plan = if let Action::Run(run) = &scheduled.command.action {
+            run.plan().id
+        } else {
+            0
+        };
+        let groups = &mut self.by_step.entry(step).or_default().groups;
+        let lists = groups
+            .entry((scheduled.command.job.table, plan))
+            .or_insert_with(|| vec![std::mem::take(&mut self.spare)]);
+        lists
+            .last_mut()
+            .into_iter()
+            .zip([scheduled])
+            .for_each(|(list, scheduled)| list.push(scheduled));
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (step, wave) in other.by_step {
+            let groups = &mut self.by_step.entry(step).or_default().groups;
+            wave.groups
+                .into_iter()
+                .for_each(|(key, lists)| groups.entry(key).or_default().extend(lists));
+        }
+    }
+}
