@@ -91,16 +91,21 @@ pub fn measure(work: &Workload) -> f64 {
         queue.submit([encoder.finish()]);
 
         upload.map_async(MapMode::Write, .., Result::unwrap);
-        download.map_async(MapMode::Read, .., Result::unwrap);
-        device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
-        in_shares(&mut output, |range, bytes| {
-            bytes.copy_from_slice(&download.get_mapped_range(range))
-        });
-        download.unmap();
+        self::download(device, &download, &mut output);
         assert_eq!(workload::delay(&output, frame), Some(0));
     });
     workload::verify(&input, &output);
     ms
+}
+
+/// Waits for the GPU, and copies a buffer out.
+pub fn download(device: &wgpu::Device, buffer: &wgpu::Buffer, out: &mut [u32]) {
+    buffer.map_async(MapMode::Read, .., Result::unwrap);
+    device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
+    in_shares(out, |range, bytes| {
+        bytes.copy_from_slice(&buffer.get_mapped_range(range))
+    });
+    buffer.unmap();
 }
 
 fn in_shares(words: &mut [u32], copy: impl Fn(std::ops::Range<u64>, &mut [u8]) + Sync) {

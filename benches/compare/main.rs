@@ -1,16 +1,20 @@
 //! Times bevy_compute beside stock Bevy and bare wgpu, and checks every result that it times.
 //!
-//! Usage: `cargo bench --bench compare [-- TEXT]` runs the rows whose name contains `TEXT`.
+//! Usage: `cargo bench --bench compare [-- TEXT...]` runs the rows whose name contains any `TEXT`.
 
 mod app;
 mod floor;
+mod immediate;
 mod ours;
 mod stock;
 mod workload;
 
-use bevy::render::renderer::RenderAdapterInfo;
+use bevy::{prelude::*, render::renderer::RenderAdapterInfo};
 
-use crate::workload::{Timing, Workload};
+use crate::{
+    immediate::Picture,
+    workload::{Timing, Workload},
+};
 
 const WORKLOADS: [Workload; 7] = [
     Workload::new("10,000 jobs of 1 KiB", 10_000, 256),
@@ -22,13 +26,27 @@ const WORKLOADS: [Workload; 7] = [
     Workload::new("1 job of 4 KiB", 1, 1 << 10),
 ];
 
+const AT_ONCE: [Workload; 2] = [
+    Workload::new("read now, 4 KiB", 1, 1 << 10),
+    Workload::new("read now, 16 MiB", 1, 4 << 20),
+];
+
+const PICTURES: [Picture; 5] = [
+    Picture::new("surface: clear and load, 256x256", 256, 256, 0),
+    Picture::new("surface: clear and load, 1920x1080", 1920, 1080, 0),
+    Picture::new("surface: 1 sprite and load, 256x256", 256, 256, 1),
+    Picture::new("surface: 128 sprites and load, 256x256", 256, 256, 128),
+    Picture::new("surface: 128 sprites and load, 1920x1080", 1920, 1080, 128),
+];
+
 /// Stock Bevy takes minutes a frame for many more than this.
 const MAX_STOCK_JOBS: usize = 10_000;
 
 fn main() {
-    let filter = std::env::args()
+    let filters: Vec<_> = std::env::args()
         .skip(1)
-        .find(|argument| !argument.starts_with('-'));
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     // Kept to the end, so that the driver stays loaded: NVIDIA's can only be loaded so many times.
     let first_app = app::start(false, |_| {});
     let adapter = first_app.world().resource::<RenderAdapterInfo>();
@@ -39,10 +57,7 @@ fn main() {
     );
     let empty = at_its_best(|pipelined| {
         let mut app = app::start(pipelined, |_| {});
-        Timing {
-            ms: workload::time(|| app.update()),
-            delay: 0,
-        }
+        Timing::at_once(workload::time(|| app.update()))
     });
     println!(
         "An empty frame takes {:.3} ms. Times are in ms, with frames of delay in brackets.\n",
@@ -51,26 +66,38 @@ fn main() {
 
     println!("| work | ours | stock | floor | stock / ours | ours / floor |");
     println!("| --- | --- | --- | --- | --- | --- |");
-    for work in WORKLOADS
-        .iter()
-        .filter(|work| filter.as_ref().is_none_or(|text| work.name.contains(text)))
-    {
+    let is_wanted =
+        |name: &str| filters.is_empty() || filters.iter().any(|text| name.contains(text));
+    for work in WORKLOADS.iter().filter(|work| is_wanted(work.name)) {
         let ours = at_its_best(|pipelined| ours::measure(work, pipelined));
         assert_eq!(ours.delay, 1, "results must show one frame later");
         let stock = (work.jobs <= MAX_STOCK_JOBS)
             .then(|| at_its_best(|pipelined| stock::measure(work, pipelined)));
-        let floor = floor::measure(work);
-
-        let (stock, gain) = stock.map_or_else(
-            || ("not run".to_owned(), String::new()),
-            |stock| (stock.to_string(), format!("{:.1}x", stock.ms / ours.ms)),
-        );
-        println!(
-            "| {} | {ours} | {stock} | {floor:.3} | {gain} | {:.1}x |",
-            work.name,
-            ours.ms / floor
+        print_row(work.name, ours, stock, floor::measure(work));
+    }
+    for work in AT_ONCE.iter().filter(|work| is_wanted(work.name)) {
+        let ours = at_its_best(|pipelined| Timing::at_once(immediate::run_now(work, pipelined)));
+        print_row(work.name, ours, None, floor::measure(work));
+    }
+    for picture in PICTURES.iter().filter(|picture| is_wanted(picture.name)) {
+        let ours = at_its_best(|pipelined| Timing::at_once(immediate::ours(picture, pipelined)));
+        print_row(
+            picture.name,
+            ours,
+            Some(Timing::at_once(immediate::stock(picture))),
+            immediate::floor(picture.size),
         );
     }
+}
+
+fn print_row(name: &str, ours: Timing, stock: Option<Timing>, floor: f64) {
+    let (stock, gain) = stock.map_or_else(default, |stock| {
+        (stock.to_string(), format!("{:.1}x", stock.ms / ours.ms))
+    });
+    println!(
+        "| {name} | {ours} | {stock} | {floor:.3} | {gain} | {:.2}x |",
+        ours.ms / floor
+    );
 }
 
 /// The faster of pipelined rendering off and on.

@@ -9,11 +9,11 @@ use crate::{
 };
 
 #[derive(Component, AsComputeBindGroup)]
-struct Ours {
+pub struct Ours {
     #[storage(0, read_only)]
-    input: Vec<u32>,
+    pub input: Vec<u32>,
     #[storage(1, staging, len = input)]
-    output: Vec<u32>,
+    pub output: Vec<u32>,
 }
 
 impl Compute for Ours {

@@ -92,6 +92,12 @@ pub struct Timing {
     pub delay: u32,
 }
 
+impl Timing {
+    pub fn at_once(ms: f64) -> Self {
+        Self { ms, delay: 0 }
+    }
+}
+
 impl fmt::Display for Timing {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:.3} ({})", self.ms, self.delay)

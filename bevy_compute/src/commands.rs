@@ -12,6 +12,7 @@ use crate::{
     declare::{
         binding_set::BindingSet,
         gpu_vec::{Patch, SharedVec},
+        layout::{JobData, JobLayout},
         plan::{Inputs, Plan},
     },
 };
@@ -25,6 +26,8 @@ pub(crate) struct Ticket {
     pub order: i32,
     /// The request's number, or for an automatic run its job's serial.
     pub rank: u64,
+    /// Whether its answer has a recipient of its own.
+    pub awaited: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,10 +48,36 @@ pub(crate) struct JobId {
     pub serial: u64,
 }
 
+impl JobId {
+    /// Stands for any bare value of a table's type. It has no row, and keeps nothing on the GPU.
+    pub const fn loose(table: u32) -> Self {
+        Self {
+            table,
+            slot: 0,
+            serial: u64::MAX,
+        }
+    }
+
+    pub fn is_loose(self) -> bool {
+        self.serial == u64::MAX
+    }
+
+    /// Which arenas it is in. Loose runs have their own, so they never move another job's state.
+    pub fn arenas(self) -> usize {
+        2 * self.table as usize + usize::from(self.is_loose())
+    }
+}
+
 pub(crate) enum Command {
     Job(JobCommand),
     /// Edits of a `GpuVec`. They belong to no job, and have no answer.
     Patch(Ticket, Patches),
+    /// Work that the executor cannot do. It holds up what conflicts with it until it is removed.
+    #[cfg_attr(
+        not(feature = "surfaces"),
+        expect(dead_code, reason = "only surfaces have such work")
+    )]
+    Gate(Ticket, Box<Inputs>),
 }
 
 pub(crate) struct JobCommand {
@@ -109,16 +138,36 @@ pub(crate) struct Patches {
 }
 
 impl Command {
+    pub fn ticket(&self) -> Ticket {
+        match *self {
+            Self::Job(JobCommand { ticket, .. })
+            | Self::Patch(ticket, _)
+            | Self::Gate(ticket, _) => ticket,
+        }
+    }
+
     pub fn as_request(&self) -> Option<&JobCommand> {
         match self {
             Self::Job(command) => Some(command),
-            Self::Patch(..) => None,
+            Self::Patch(..) | Self::Gate(..) => None,
         }
+    }
+
+    /// The job that it is for, unless it is loose or for none.
+    pub fn entity_job(&self) -> Option<JobId> {
+        self.as_request()
+            .map(|request| request.job)
+            .filter(|job| !job.is_loose())
+    }
+
+    /// `ranks` is in order.
+    pub fn is_gate_among(&self, ranks: &[u64]) -> bool {
+        matches!(self, Self::Gate(ticket, _) if ranks.binary_search(&ticket.rank).is_ok())
     }
 
     pub fn as_patches(&self) -> Option<(Ticket, &Patches)> {
         match self {
-            Self::Job(_) => None,
+            Self::Job(_) | Self::Gate(..) => None,
             Self::Patch(ticket, patches) => Some((*ticket, patches)),
         }
     }
@@ -148,6 +197,27 @@ impl Run {
 }
 
 impl Action {
+    pub fn as_run(&self) -> Option<&Run> {
+        if let Self::Run(run) = self {
+            Some(run)
+        } else {
+            None
+        }
+    }
+
+    /// Has a run take a copy of what it uploads, so that it no longer needs `data`.
+    pub fn take_snapshot(&mut self, layout: &JobLayout, data: &JobData) {
+        if let Self::Run(run) = self {
+            let copies = layout.bindings.iter().enumerate().map(|(index, binding)| {
+                match run.uploads.contains(index) {
+                    true => binding.snapshot(data, run.lens[index] as usize),
+                    false => Vec::new(),
+                }
+            });
+            run.snapshot = Some(copies.collect());
+        }
+    }
+
     pub fn is_run(&self) -> bool {
         !matches!(self, Self::Read(_))
     }

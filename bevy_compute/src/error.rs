@@ -110,6 +110,63 @@ pub enum ComputeError {
     #[error("cannot read `{field}`: it is not on the GPU until its job has run")]
     NotOnGpu { field: String },
 
+    /// A call for results at once needs something that is still to come. Nothing was sent.
+    #[error("it is waiting for {waiting_for}; try again in a later frame")]
+    NotReady { waiting_for: String },
+
+    /// A call for results at once depends on work in the render graph. Nothing was sent.
+    #[error(
+        "cannot wait for the render graph: `{job}` {problem}. Use the call that returns a future"
+    )]
+    InRenderGraph { job: String, problem: &'static str },
+
+    /// A call depends on entities that are drawn on a surface, and has no world to render them in.
+    #[error(
+        "entities are waiting to be drawn on a surface, which takes the whole world; use \
+         `world.surface(..)` in an exclusive system, or the call that returns a future"
+    )]
+    NeedsWorld,
+
+    /// A call named an entity that has no surface, or no longer has one.
+    #[error(
+        "entity {entity} has no `Surface`; it was despawned, or its commands have not been applied"
+    )]
+    NotASurface { entity: Entity },
+
+    /// A surface would have no pixels, or more than the device allows.
+    #[error(
+        "a surface cannot be {width}x{height}: each side must be 1 to {max_side}, with at most {max_pixels} pixels in all"
+    )]
+    SurfaceSize {
+        width: u32,
+        height: u32,
+        max_side: u32,
+        max_pixels: u64,
+    },
+
+    /// A buffer of pixels is not as long as its region is large.
+    #[error("{given} pixels do not fill a region of {width}x{height}")]
+    PixelCount {
+        given: usize,
+        width: u32,
+        height: u32,
+    },
+
+    /// A call on a surface came before one that it needs.
+    #[error("`{call}` needs `{needs}` first")]
+    OutOfOrder {
+        call: &'static str,
+        needs: &'static str,
+    },
+
+    /// The entities that were drawn on a surface cannot be rendered.
+    #[error("cannot render a surface's entities: {reason}")]
+    CannotRender { reason: &'static str },
+
+    /// The job behind a future was removed, or the app ended.
+    #[error("there will be no answer: the job was removed, or the app has ended")]
+    Cancelled,
+
     /// A request named an entity that does not hold the job.
     #[error("entity {entity} has no `{job}`; insert it before you ask for a run or a read")]
     NotAJob { entity: Entity, job: String },

@@ -1,23 +1,31 @@
 #![doc = include_str!("guide.md")]
 
+// The derive names everything through this crate.
+#[cfg(feature = "surfaces")]
+extern crate self as bevy_compute;
+
 mod commands;
 mod declare;
 mod dynamic;
 mod error;
 mod executor;
+mod gpu;
 mod parallel;
 mod plugin;
 mod png;
-mod requests;
 mod schedule;
 mod shader;
 mod sharing;
 mod stats;
+#[cfg(feature = "surfaces")]
+mod surface;
 mod testing;
 mod world;
 
 pub use bevy_compute_derive::AsComputeBindGroup;
 
+#[cfg(feature = "surfaces")]
+pub use crate::surface::{Blend, Canvas, Placement, Surface, SurfacePlugin, WorldSurfaceExt, argb};
 pub use crate::{
     declare::{
         append_vec::AppendVec,
@@ -32,16 +40,16 @@ pub use crate::{
     },
     dynamic::{DynamicJob, DynamicValue},
     error::ComputeError,
+    gpu::{Gpu, Pending, RequestRunExt, WorldGpuExt},
     plugin::{ComputeAppExt, ComputePlugin, ComputeSystems},
     png::save_png,
-    requests::{Gpu, RequestRunExt},
     sharing::materials::ComputeMaterialPlugin,
     stats::ComputeStats,
     testing::{ComputeTest, ShaderCheck, TestOptions, check_shader},
     world::{
         ComputeWorld,
         open::{AppWorld, ComputeExtract, ComputeInject},
-        request::MAX_QUEUED_REQUESTS,
+        request::{MAX_PENDING, MAX_QUEUED_REQUESTS},
     },
 };
 
@@ -51,9 +59,11 @@ pub mod prelude {
         AppendVec, AsComputeBindGroup, Compute, ComputeAppExt, ComputeDelivery, ComputeError,
         ComputeFailed, ComputeMaterialPlugin, ComputeMode, ComputeOrder, ComputePlacement,
         ComputePlugin, ComputeRead, ComputeSettings, ComputeStats, ComputeSystems, ComputeTest,
-        Computed, DynamicJob, Gpu, GpuVec, ImageRegion, Passes, RequestRunExt, ShaderValue,
-        check_shader, save_png, wgsl,
+        Computed, DynamicJob, Gpu, GpuVec, ImageRegion, Passes, Pending, RequestRunExt,
+        ShaderValue, WorldGpuExt, check_shader, save_png, wgsl,
     };
+    #[cfg(feature = "surfaces")]
+    pub use crate::{Blend, Canvas, Placement, Surface, SurfacePlugin, WorldSurfaceExt, argb};
 }
 
 /// What generated code names. Not part of the API.

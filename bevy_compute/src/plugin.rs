@@ -104,10 +104,10 @@ impl Plugin for RuntimePlugin {
     }
 
     fn finish(&self, app: &mut App) {
+        sharing::note_default_sampler(app);
         match app.get_sub_app_mut(RenderApp) {
             Some(render_app) => sharing::install(render_app),
-            // Nothing can run, but every job must still be told so.
-            None => _ = app.add_systems(Last, |world: &mut World| wiring::extract(world, None)),
+            None => _ = app.add_systems(Last, wiring::extract_without_renderer),
         }
     }
 

@@ -4,7 +4,11 @@ use std::{cmp::Reverse, collections::BinaryHeap, iter::successors};
 
 use bevy::platform::collections::{HashMap, HashSet};
 
-use crate::{ComputeDelivery, ComputePlacement, declare::plan::Shared};
+use crate::{
+    ComputeDelivery, ComputePlacement,
+    commands::Patches,
+    declare::plan::{Inputs, SceneUse, Shared},
+};
 
 /// One submit of a frame. They go on the queue in this type's order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,11 +74,29 @@ impl Step {
 pub(crate) struct Access<'a> {
     pub reads: &'a [Shared],
     pub writes: &'a [Shared],
-    /// One more write: the job's own fields, if another job copies from them.
+    /// One more write: a patch's array, or a job's own fields if another job may copy from them.
     pub own: Option<Shared>,
+    pub scene: Option<SceneUse>,
 }
 
-impl Access<'_> {
+impl<'a> Access<'a> {
+    pub fn of(inputs: &'a Inputs) -> Self {
+        Self {
+            reads: &inputs.reads,
+            writes: &inputs.writes,
+            own: None,
+            scene: inputs.scene,
+        }
+    }
+
+    pub fn of_patches(Patches { vec, .. }: &Patches) -> Self {
+        Self {
+            own: Some(Shared::Vec(vec.id)),
+            scene: vec.state().has_handle.then_some(SceneUse::Changes),
+            ..Self::of(Inputs::NONE)
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.reads.is_empty() && self.writes.is_empty() && self.own.is_none()
     }
@@ -85,7 +107,11 @@ impl Access<'_> {
 }
 
 /// The latest of some mark that commands left on what they touched.
-pub(crate) struct Marks<T>(HashMap<Shared, Uses<T>>);
+pub(crate) struct Marks<T> {
+    uses: HashMap<Shared, Uses<T>>,
+    /// By [`SceneUse`].
+    scene: [Option<T>; 2],
+}
 
 struct Uses<T> {
     read: Option<T>,
@@ -94,7 +120,10 @@ struct Uses<T> {
 
 impl<T> Default for Marks<T> {
     fn default() -> Self {
-        Self(HashMap::default())
+        Self {
+            uses: HashMap::default(),
+            scene: [None, None],
+        }
     }
 }
 
@@ -104,22 +133,30 @@ impl<T: Copy + Ord> Marks<T> {
         let of_reads = access
             .reads
             .iter()
-            .filter_map(|key| self.0.get(key)?.written);
+            .filter_map(|key| self.uses.get(key)?.written);
         let of_writes = access
             .writes()
-            .filter_map(|key| self.0.get(key))
+            .filter_map(|key| self.uses.get(key))
             .filter_map(|uses| uses.read.max(uses.written));
-        of_reads.chain(of_writes).max()
+        let of_scene = access.scene.and_then(|own| self.scene[1 - own as usize]);
+        of_reads.chain(of_writes).chain(of_scene).max()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.uses.is_empty()
     }
 
     pub fn mark(&mut self, access: Access, mark: T) {
+        if let Some(own) = access.scene {
+            self.scene[own as usize] = self.scene[own as usize].max(Some(mark));
+        }
         let keys = access
             .reads
             .iter()
             .map(|key| (key, false))
             .chain(access.writes().map(|key| (key, true)));
         for (key, writes) in keys {
-            let uses = self.0.entry(*key).or_insert(Uses {
+            let uses = self.uses.entry(*key).or_insert(Uses {
                 read: None,
                 written: None,
             });

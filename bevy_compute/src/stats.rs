@@ -16,6 +16,11 @@ pub struct ComputeStats {
     pub dispatches: u64,
     /// Submits that carried work.
     pub submits: u64,
+    /// The submits among those that were made in the middle of a frame, for results at once or to
+    /// flush a surface.
+    pub flushes: u64,
+    /// Times that Bevy's renderer ran between frames, to draw entities on surfaces.
+    pub renders_out_of_turn: u64,
     /// Bytes of fields sent to the GPU.
     pub bytes_uploaded: u64,
     /// Bytes of fields read back.

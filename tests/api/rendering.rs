@@ -573,3 +573,66 @@ fn a_job_writes_a_mesh_s_vertices_in_time_for_its_frame() {
         ));
     });
 }
+
+#[test]
+fn what_runs_at_once_shows_in_its_own_frame_and_not_in_the_one_before() {
+    #[derive(Component, AsComputeBindGroup)]
+    struct FillVec(#[uniform(0)] u32, #[storage(1)] GpuVec<u32>);
+    shader!(
+        FillVec,
+        "@group(0) @binding(0) var<uniform> red: u32;
+         @group(0) @binding(1) var<storage, read_write> reds: array<u32>;
+         @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u) { reds[id.x] = red; }"
+    );
+    /// Each frame is rendered only once the app has made its call of the next.
+    fn hold_back(app: &mut App) -> std::sync::mpsc::SyncSender<()> {
+        let (called, has_called) = std::sync::mpsc::sync_channel(0);
+        let has_called = std::sync::Mutex::new(has_called);
+        let wait = move |_: &mut World| {
+            _ = has_called
+                .lock()
+                .unwrap()
+                .recv_timeout(std::time::Duration::from_millis(50))
+        };
+        app.sub_app_mut(RenderApp)
+            .add_systems(Render, wait.in_set(RenderSystems::PrepareBindGroups));
+        called
+    }
+
+    with_and_without_pipelining(|pipelining| {
+        for shows_a_buffer in [false, true] {
+            let mut called = None;
+            let (mut bench, ..) = scene(|app| {
+                add_materials(app.add_plugins(ComputePlugin::<FillVec>::default()));
+                called = Some(hold_back(app));
+                pipelining(app);
+            });
+            let (image, reds) = (canvas(&mut bench, 20), GpuVec::zeroed(20));
+            if shows_a_buffer {
+                let quad = quad(
+                    &mut bench,
+                    ShowBuffer {
+                        buffer: reds.handle(),
+                    },
+                );
+                bench.world().spawn(quad);
+            } else {
+                bench.world().spawn(sprite(&image));
+            }
+            bench
+                .app
+                .add_systems(Update, move |mut gpu: Gpu, frame: Res<FrameCount>| {
+                    let red = red(&frame).into();
+                    gpu.run_now(&mut Fill {
+                        red,
+                        image: image.clone(),
+                    })
+                    .unwrap();
+                    gpu.run_now(&mut FillVec(red, reds.share())).unwrap();
+                    _ = called.as_ref().unwrap().try_send(());
+                });
+            warm_up(&mut bench, |left| left[0] >= 50 && left[1] == 0);
+            assert_follows(&mut bench, 20, 0, "run now");
+        }
+    });
+}

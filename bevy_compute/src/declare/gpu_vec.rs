@@ -192,6 +192,17 @@ impl<T: ShaderValue> GpuVec<T> {
     }
 }
 
+#[cfg(feature = "surfaces")]
+impl GpuVec<u32> {
+    /// As [`set_range`](Self::set_range) in one copy, for words that fit an array with no mirror.
+    pub(crate) fn set_pod(&self, start: usize, words: &[u32]) {
+        self.shared
+            .state()
+            .patch_at(start, size_of::<u32>())
+            .extend_from_slice(bytemuck::cast_slice(words));
+    }
+}
+
 fn resize_mirror<T: ShaderValue>(mirror: &mut Vec<T>, len: usize) {
     mirror.truncate(len);
     mirror.extend((mirror.len()..len).filter_map(|_| codec::zeroed()));
@@ -199,6 +210,15 @@ fn resize_mirror<T: ShaderValue>(mirror: &mut Vec<T>, len: usize) {
 
 impl VecState {
     fn write<T: ShaderValue>(&mut self, start: usize, values: &[T], stride: usize) {
+        let bytes = self.patch_at(start, stride);
+        let offset = bytes.len();
+        bytes.resize(offset + values.len() * stride, 0);
+        codec::write(values, &mut bytes[offset..]);
+        self.len = self.len.max(start + values.len());
+    }
+
+    /// The bytes of a patch that ends at element `start`, to add to.
+    fn patch_at(&mut self, start: usize, stride: usize) -> &mut Vec<u8> {
         let follows = |patch: &Patch| matches!(patch, Patch::Write { start: at, bytes } if at + bytes.len() / stride == start);
         if !self.patches.last().is_some_and(follows) {
             self.patches.push(Patch::Write {
@@ -206,13 +226,11 @@ impl VecState {
                 bytes: Vec::new(),
             });
         }
-        if let Some(Patch::Write { bytes, .. }) = self.patches.last_mut() {
-            let offset = bytes.len();
-            bytes.resize(offset + values.len() * stride, 0);
-            codec::write(values, &mut bytes[offset..]);
-        }
-        self.len = self.len.max(start + values.len());
         self.version += 1;
+        match self.patches.last_mut() {
+            Some(Patch::Write { bytes, .. }) => bytes,
+            _ => unreachable!("it was just found or pushed"),
+        }
     }
 }
 

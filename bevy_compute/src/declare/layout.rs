@@ -212,6 +212,16 @@ impl Binding {
         scratch
     }
 
+    /// Makes the field what `bytes` from the GPU hold.
+    pub fn decode(&self, job: &mut JobData, bytes: &[u8]) {
+        let field = self.field();
+        (field.codec.decode)(
+            job.field_mut(field.position),
+            self.shape.len_in(bytes.len()),
+            bytes,
+        );
+    }
+
     pub fn snapshot(&self, job: &JobData, len: usize) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.shape.bytes(len));
         let mut scratch = Vec::new();

@@ -68,6 +68,22 @@ pub(crate) enum Shared {
     Job(Entity, TypeId),
 }
 
+/// How a command bears on what entities look like. Those of one kind need no order among themselves.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum SceneUse {
+    /// It writes something that a sprite or a material could show.
+    Changes,
+    /// It draws entities.
+    #[cfg_attr(
+        not(feature = "surfaces"),
+        expect(dead_code, reason = "only surfaces do")
+    )]
+    Draws,
+}
+
+/// The high half of the ids of images that have a texture and no asset.
+pub(crate) const PRIVATE_IMAGES: u64 = 0x6270_7269_7661_7465;
+
 /// What a run takes besides its plain fields.
 #[derive(Default)]
 pub(crate) struct Inputs {
@@ -79,6 +95,7 @@ pub(crate) struct Inputs {
     pub customs: Vec<CustomPass>,
     pub reads: Vec<Shared>,
     pub writes: Vec<Shared>,
+    pub scene: Option<SceneUse>,
 }
 
 impl Dispatch {
@@ -100,7 +117,25 @@ impl Inputs {
         customs: Vec::new(),
         reads: Vec::new(),
         writes: Vec::new(),
+        scene: None,
     };
+
+    /// Those of a read of a binding that holds one of these.
+    pub fn reading(
+        binding: usize,
+        vec: Option<&Arc<SharedVec>>,
+        image: Option<AssetId<Image>>,
+    ) -> Self {
+        Self {
+            vecs: Vec::from_iter(vec.map(|vec| (binding, vec.clone()))),
+            images: Vec::from_iter(image.map(|image| (binding, image))),
+            reads: Vec::from_iter(
+                vec.map(|vec| Shared::Vec(vec.id))
+                    .or(image.map(Shared::Image)),
+            ),
+            ..Self::default()
+        }
+    }
 
     pub fn vec(&self, binding: usize) -> Option<&Arc<SharedVec>> {
         self.vecs
@@ -157,6 +192,16 @@ impl Inputs {
             .extend(key);
         }
         self.reads.retain(|key| !self.writes.contains(key));
+        let is_private =
+            |id| matches!(id, AssetId::Uuid { uuid } if uuid.as_u64_pair().0 == PRIVATE_IMAGES);
+        let on_show = |binding| {
+            self.image(binding).is_some_and(|id| !is_private(id))
+                || self.vec(binding).is_some_and(|vec| vec.state().has_handle)
+        };
+        self.scene = (written & layout.shared)
+            .iter()
+            .any(on_show)
+            .then_some(SceneUse::Changes);
         Ok(())
     }
 }

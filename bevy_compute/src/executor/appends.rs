@@ -54,10 +54,7 @@ pub(super) fn plan(
     pool: &Pool,
     device: &Device,
 ) -> (Copies, u64) {
-    let views: Vec<_> = chunks
-        .iter()
-        .map(|chunk| chunk.buffer.raw().get_mapped_range(..chunk.used))
-        .collect();
+    let views: Vec<_> = chunks.iter().map(download::view).collect();
     let mut sizes = vec![0; appends.len()];
     for (append, size) in appends.iter().zip(&mut sizes) {
         let outcome = &mut answers[append.answer].outcome;

@@ -166,6 +166,11 @@ impl Arena {
         }
     }
 
+    pub fn free_from(&mut self, slot: u32) {
+        (slot..self.blocks.len() as u32).for_each(|slot| self.free(slot));
+        self.blocks.truncate(slot as usize);
+    }
+
     /// Gives back the memory of pages that have been mostly empty for a while.
     pub fn end_frame(&mut self, device: &Device, moves: &mut Copies) {
         for position in (0..self.shared_pages.len()).rev() {

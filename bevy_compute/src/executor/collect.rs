@@ -17,38 +17,13 @@ impl Executor {
         }
 
         let is_due = |submission: &Submission| submission.due <= frame;
-        let start = Instant::now();
-        loop {
-            let mut awaited = self
-                .waited
-                .iter()
-                .filter(|s| is_due(s))
-                .chain(&self.when_ready);
-            if awaited.any(|submission| !submission.progress.is_done()) {
-                // This fires callbacks as `Device::poll` does. That would panic on a lost device,
-                // and if told to wait would hold up the render thread's submits.
-                self.device.queue.submit([]);
-            }
-            if self.device.is_lost() {
-                return Err(ComputeError::DeviceLost);
-            }
-            if let Some(error) = self
-                .submissions()
-                .find_map(|submission| submission.progress.error.get())
-            {
-                return Err(error.clone());
-            }
-            self.fetch_appends();
-            if self
+        self.wait_until(|executor| {
+            executor
                 .waited
                 .iter()
                 .filter(|s| is_due(s))
                 .all(Submission::is_complete)
-            {
-                break;
-            }
-            pause(start.elapsed());
-        }
+        })?;
 
         let due = std::iter::from_fn(|| self.waited.pop_front_if(|submission| is_due(submission)));
         let ready = std::iter::from_fn(|| {
@@ -66,6 +41,60 @@ impl Executor {
             arrived.push(batch.answers);
         }
         Ok((arrived, downloaded))
+    }
+
+    /// Waits for the latest submit, and takes those of its answers that are `wanted`.
+    pub fn collect_latest(
+        &mut self,
+        wanted: impl Fn(&Answer) -> bool,
+    ) -> Result<(Vec<Answer>, Downloaded), ComputeError> {
+        self.wait_until(|executor| executor.waited.back().is_none_or(Submission::is_complete))?;
+        let mut downloaded = Downloaded::default();
+        if let Some(Submission { batch, .. }) = self
+            .waited
+            .pop_back_if(|latest| latest.batch.answers.iter().all(&wanted))
+        {
+            downloaded.extend(batch.downloads, &self.supplies.downloads);
+            return Ok((batch.answers, downloaded));
+        }
+        let answers = self.waited.back_mut().map(|Submission { batch, .. }| {
+            downloaded.borrow(&batch.downloads);
+            batch
+                .answers
+                .extract_if(.., |answer| wanted(answer))
+                .collect()
+        });
+        Ok((answers.unwrap_or_default(), downloaded))
+    }
+
+    fn wait_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), ComputeError> {
+        let start = Instant::now();
+        loop {
+            if !done(self)
+                || self
+                    .when_ready
+                    .front()
+                    .is_some_and(|first| !first.progress.is_done())
+            {
+                // This fires callbacks as `Device::poll` does. That would panic on a lost device,
+                // and if told to wait would hold up the render thread's submits.
+                self.device.queue.submit([]);
+            }
+            if self.device.is_lost() {
+                return Err(ComputeError::DeviceLost);
+            }
+            if let Some(error) = self
+                .submissions()
+                .find_map(|submission| submission.progress.error.get())
+            {
+                return Err(error.clone());
+            }
+            self.fetch_appends();
+            if done(self) {
+                return Ok(());
+            }
+            pause(start.elapsed());
+        }
     }
 
     /// Starts the second trip of each submission whose counters have arrived.

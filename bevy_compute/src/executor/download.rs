@@ -99,7 +99,7 @@ pub(super) fn plan(
 
 /// The mapped memory of the downloads that have arrived. Dropping it returns that to its pool.
 #[derive(Default)]
-pub(crate) struct Downloaded(Vec<(BufferView, Chunk, Pool)>);
+pub(crate) struct Downloaded(Vec<(BufferView, Option<(Chunk, Pool)>)>);
 
 impl Downloaded {
     pub fn bytes(&self, location: Location) -> &[u8] {
@@ -114,20 +114,25 @@ impl Downloaded {
     pub(super) fn extend(&mut self, chunks: Vec<Chunk>, pool: &Pool) -> u32 {
         let first = self.0.len() as u32;
         for chunk in chunks {
-            self.0.push((
-                chunk.buffer.raw().get_mapped_range(..chunk.used),
-                chunk,
-                pool.clone(),
-            ));
+            self.0.push((view(&chunk), Some((chunk, pool.clone()))));
         }
         first
     }
+
+    /// Adds chunks that stay mapped, and their owner's.
+    pub(super) fn borrow(&mut self, chunks: &[Chunk]) {
+        self.0
+            .extend(chunks.iter().map(|chunk| (view(chunk), None)));
+    }
+}
+
+pub(super) fn view(chunk: &Chunk) -> BufferView {
+    chunk.buffer.raw().get_mapped_range(..chunk.used)
 }
 
 impl Drop for Downloaded {
     fn drop(&mut self) {
-        for (view, chunk, pool) in self.0.drain(..) {
-            drop(view);
+        for (chunk, pool) in self.0.drain(..).filter_map(|(_, owned)| owned) {
             chunk.buffer.raw().unmap();
             pool.give_back(chunk);
         }

@@ -14,8 +14,10 @@ use crate::{
 
 #[derive(Default)]
 pub(crate) struct Memory {
-    /// By table, then by binding. Those of bindings that are not plain stay empty.
+    /// By [`JobId::arenas`], then by binding. Those of bindings that are not plain stay empty.
     pub(super) arenas: Vec<Vec<Arena>>,
+    /// For each table, the slots that this frame's loose runs have taken.
+    loose_slots: Vec<u32>,
     pub vecs: Vecs,
     pub textures: Textures,
 }
@@ -44,26 +46,48 @@ impl Memory {
         layouts: impl Iterator<Item = &'a JobLayout>,
         device: &Device,
     ) {
-        for layout in layouts.skip(self.arenas.len()) {
-            self.arenas.push(
+        for layout in layouts.skip(self.loose_slots.len()) {
+            let arenas = || {
                 layout
                     .bindings
                     .iter()
                     .map(|binding| Arena::new(binding, device))
-                    .collect(),
-            );
+                    .collect()
+            };
+            self.arenas.extend([arenas(), arenas()]);
+            self.loose_slots.push(0);
         }
     }
 
     /// Safe with runs in flight: whatever takes the memory over comes later on the queue.
     pub fn free(&mut self, job: JobId) {
-        self.arenas[job.table as usize]
+        self.arenas[job.arenas()]
             .iter_mut()
             .for_each(|arena| arena.free(job.slot));
     }
 
+    /// Where the `index`th loose run of a group is. Each group uses the same slots again.
+    pub fn place_loose(&mut self, job: JobId, index: usize) -> JobId {
+        let taken = &mut self.loose_slots[job.table as usize];
+        *taken = (*taken).max(index as u32 + 1);
+        JobId {
+            slot: index as u32,
+            ..job
+        }
+    }
+
+    /// Frees the slots that the frame's loose runs did not need.
+    pub(super) fn trim_loose(&mut self) {
+        for (table, taken) in (0..).zip(&mut self.loose_slots) {
+            let taken = std::mem::take(taken);
+            self.arenas[JobId::loose(table).arenas()]
+                .iter_mut()
+                .for_each(|arena| arena.free_from(taken));
+        }
+    }
+
     pub(super) fn plain(&self, job: JobId, binding: usize) -> Option<Slice<'_>> {
-        self.arenas[job.table as usize][binding].find(job.slot)
+        self.arenas[job.arenas()][binding].find(job.slot)
     }
 
     pub(super) fn slice<'a>(&'a self, owner: Owner<'a>, binding: usize) -> Option<Slice<'a>> {

@@ -117,7 +117,8 @@ impl Executor {
     pub fn begin_frame(&mut self) {
         // The render graph does not run in every frame.
         self.graph.submit_through(ComputePlacement::AfterCameras);
-        self.supplies.uploader.recall();
+        self.restore_vecs();
+        self.memory.trim_loose();
 
         let mut moves = Copies::default();
         self.memory
@@ -125,12 +126,7 @@ impl Executor {
             .iter_mut()
             .flatten()
             .for_each(|arena| arena.end_frame(&self.device, &mut moves));
-        if !moves.is_empty() {
-            self.batches
-                .entry(BatchId::default())
-                .or_default()
-                .copy(moves, &self.device);
-        }
+        self.copy_first(moves);
         self.memory.vecs.end_frame();
 
         let Supplies {
@@ -169,6 +165,30 @@ impl Executor {
             .copy(copies, &self.device);
         self.stats.bytes_uploaded += bytes;
         Ok(())
+    }
+
+    /// Moves those of these `GpuVec`s that materials can show to buffers that only jobs see, so
+    /// that they can be written while the last frame is still rendering.
+    pub fn shelter_vecs(&mut self, ids: &[u64]) {
+        let mut copies = Copies::default();
+        ids.iter()
+            .for_each(|&id| self.memory.vecs.shelter(id, &self.device, &mut copies));
+        self.copy_first(copies);
+    }
+
+    /// Undoes [`shelter_vecs`](Self::shelter_vecs), once the last frame has been submitted.
+    pub fn restore_vecs(&mut self) {
+        let copies = self.memory.vecs.restore();
+        self.copy_first(copies);
+    }
+
+    fn copy_first(&mut self, copies: Copies) {
+        if !copies.is_empty() {
+            self.batches
+                .entry(BatchId::default())
+                .or_default()
+                .copy(copies, &self.device);
+        }
     }
 
     /// Adds an answer, which arrives with the rest of its batch.
@@ -228,8 +248,9 @@ impl Executor {
                 _ => self.when_ready.push_back(submission),
             }
         }
-        if !in_graph {
-            self.supplies.uploader.recall();
+        match in_graph {
+            true => self.supplies.uploader.hold(),
+            false => self.supplies.uploader.recall(),
         }
         Ok(())
     }

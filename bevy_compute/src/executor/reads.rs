@@ -4,13 +4,14 @@ use super::{
     Executor,
     answer::Outcome,
     checks::plan_image_download,
+    copies::Slice,
     download::{self, Download, Location},
     memory::Owner,
 };
 use crate::{
     ComputeError, ImageRegion,
     commands::{JobId, Part, Read},
-    declare::layout::JobLayout,
+    declare::{layout::JobLayout, shape::Shape},
     schedule::BatchId,
 };
 
@@ -52,6 +53,13 @@ impl Executor {
         }
 
         let field = || layout.bindings[binding].name.clone();
+        // A bare read's layout does not know the element type.
+        let vec = inputs.vec(binding);
+        let shape = layout.bindings[binding].shape;
+        let shape = Shape {
+            stride: vec.map_or(shape.stride, |vec| vec.stride),
+            ..shape
+        };
         let slice = memory.slice(
             Owner {
                 job,
@@ -61,7 +69,10 @@ impl Executor {
             },
             binding,
         );
-        let slice = slice.ok_or_else(|| ComputeError::NotOnGpu { field: field() })?;
+        let slice = Slice {
+            shape: &shape,
+            ..slice.ok_or_else(|| ComputeError::NotOnGpu { field: field() })?
+        };
         let len = slice.len as usize;
         let elements = if let Part::Elements(elements) = part {
             elements.clone()

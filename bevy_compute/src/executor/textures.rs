@@ -1,6 +1,12 @@
 //! The textures behind the images that jobs bind.
 
-use std::{ops::Range, sync::OnceLock};
+use std::{
+    ops::Range,
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use bevy::{asset::AssetId, image::Image, math::UVec3, platform::collections::HashMap};
 use twox_hash::XxHash3_128;
@@ -23,7 +29,7 @@ pub(crate) struct Texture {
     pub sampler: wgpu::Sampler,
     /// The format of the asset.
     pub format: TextureFormat,
-    /// Counts edits of the asset.
+    /// Changes when results that are on their way must no longer be written to the asset.
     pub version: u64,
     /// A hash of the asset as it was last uploaded or written back.
     pub fingerprint: u128,
@@ -32,6 +38,17 @@ pub(crate) struct Texture {
 }
 
 impl Texture {
+    pub fn next_version() -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        NEXT.fetch_add(1, Relaxed)
+    }
+
+    /// Whether the asset is as it was when last uploaded or written back. Bevy may have taken its data.
+    pub fn matches(&self, image: &Image) -> bool {
+        image.data.is_none() && self.raw.size() == image.texture_descriptor.size
+            || self.fingerprint == fingerprint(image)
+    }
+
     /// The texels of a mip level. `z` counts layers or depth.
     pub fn size(&self, mip: u32) -> UVec3 {
         let size = self.raw.size().mip_level_size(mip, self.raw.dimension());
@@ -140,7 +157,7 @@ impl Texture {
         }
     }
 
-    pub(super) fn is_like(&self, other: &Self) -> bool {
+    pub fn is_like(&self, other: &Self) -> bool {
         let traits = |raw: &wgpu::Texture| {
             (
                 raw.size(),

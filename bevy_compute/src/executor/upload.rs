@@ -47,8 +47,10 @@ pub(super) enum Source<'a> {
 pub(super) struct Uploader {
     pool: Pool,
     open: Vec<Chunk>,
-    /// Unmapped, for commands that may not have been submitted yet.
+    /// Unmapped, for commands that are about to be submitted.
     closed: Vec<Chunk>,
+    /// Unmapped, for commands that wait for the render graph.
+    held: Vec<Chunk>,
 }
 
 impl Uploader {
@@ -59,6 +61,7 @@ impl Uploader {
                 BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
             ),
             closed: Vec::new(),
+            held: Vec::new(),
             open: Vec::new(),
         }
     }
@@ -151,7 +154,15 @@ impl Uploader {
         }
     }
 
-    pub fn end_frame(&self) {
+    /// Instead of [`recall`](Self::recall), if some of those submits are left for later in the frame.
+    pub fn hold(&mut self) {
+        self.held.append(&mut self.closed);
+    }
+
+    /// Comes after every submit of the frame.
+    pub fn end_frame(&mut self) {
+        self.closed.append(&mut self.held);
+        self.recall();
         self.pool.end_frame();
     }
 }

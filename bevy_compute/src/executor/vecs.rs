@@ -21,6 +21,10 @@ pub(crate) struct Vecs {
     buffers: HashMap<u64, VecBuffer>,
     /// The arrays with a handle whose buffer was replaced or dropped, for the renderer's side.
     pub republish: Vec<u64>,
+    /// The buffers that materials have, of the arrays that jobs have in another for now.
+    on_show: HashMap<u64, GpuBuffer>,
+    /// Those others as they were last frame, to be used again.
+    spares: HashMap<u64, GpuBuffer>,
 }
 
 pub(crate) struct VecBuffer {
@@ -105,8 +109,12 @@ impl Vecs {
             uploader.stage(&uploads, device, &mut copies)?;
         }
 
-        if has_handle && (kept.is_none() || old.is_some_and(|old| !old.has_handle)) {
+        let is_replaced = kept.is_none();
+        if has_handle && (is_replaced || old.is_some_and(|old| !old.has_handle)) {
             self.republish.push(vec.id);
+        }
+        if is_replaced {
+            self.on_show.remove(&vec.id);
         }
         self.buffers.insert(
             vec.id,
@@ -118,6 +126,37 @@ impl Vecs {
             },
         );
         Ok((copies, uploaded))
+    }
+
+    /// With no memory for a second buffer the array stays where it is, and may show a frame early.
+    pub(super) fn shelter(&mut self, id: u64, device: &Device, copies: &mut Copies) {
+        let Some(known) = self
+            .buffers
+            .get_mut(&id)
+            .filter(|known| known.has_handle && !self.on_show.contains_key(&id))
+        else {
+            return;
+        };
+        let size = known.buffer.size();
+        let spare = self.spares.remove(&id).filter(|spare| spare.size() == size);
+        if let Some(spare) = spare.or_else(|| create(size, device).ok()) {
+            copies.copy((&known.buffer, 0), (&spare, 0), size);
+            self.on_show
+                .insert(id, std::mem::replace(&mut known.buffer, spare));
+        }
+    }
+
+    pub(super) fn restore(&mut self) -> Copies {
+        let mut copies = Copies::default();
+        self.spares.clear();
+        for (id, on_show) in self.on_show.drain() {
+            if let Some(known) = self.buffers.get_mut(&id) {
+                copies.copy((&known.buffer, 0), (&on_show, 0), on_show.size());
+                self.spares
+                    .insert(id, std::mem::replace(&mut known.buffer, on_show));
+            }
+        }
+        copies
     }
 
     pub(super) fn end_frame(&mut self) {

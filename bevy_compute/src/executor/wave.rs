@@ -35,7 +35,7 @@ impl Executor {
             .resize(batch, group, members, &mut resized)
             .and_then(|()| self.record(batch, group, members, world));
         if recorded.is_err() {
-            let arenas = &mut self.memory.arenas[members[0].job.table as usize];
+            let arenas = &mut self.memory.arenas[members[0].job.arenas()];
             resized
                 .into_iter()
                 .for_each(|(binding, slot)| arenas[binding].free(slot));
@@ -57,7 +57,7 @@ impl Executor {
                 .iter()
                 .filter(|member| (member.run.uploads | member.run.zeroes).contains(binding));
             let wanted = replaced.map(|member| (member.job.slot, member.run.lens[binding]));
-            let arena = &mut self.memory.arenas[members[0].job.table as usize][binding];
+            let arena = &mut self.memory.arenas[members[0].job.arenas()][binding];
             let mut moves = Copies::default();
             let result = arena.resize(wanted, &self.device, &mut moves, |slot| {
                 resized.push((binding, slot))

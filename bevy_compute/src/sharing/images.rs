@@ -19,7 +19,7 @@ use bevy::{
 };
 use wgpu::TextureUsages;
 
-use super::{find_asset, prepare::Preparation};
+use super::{drafts::Drafts, find_asset, prepare::Preparation};
 use crate::{
     declare::plan::Shared,
     executor::{
@@ -34,7 +34,6 @@ pub(super) struct Images {
     events: MessageCursor<AssetEvent<Image>>,
     /// The sampler that each claimed image had when it was last prepared.
     samplers: HashMap<AssetId<Image>, ImageSampler>,
-    versions: u64,
     /// With a new device the render world's assets are not there yet, or are of the old one.
     renderer_is_starting: bool,
     /// This frame's: added or modified, prepared here, and given another texture or sampler.
@@ -55,9 +54,11 @@ impl Images {
         &mut self,
         main: &World,
         render: &mut World,
+        drafts: &mut Drafts,
         textures: &mut Textures,
         device: &Device,
     ) -> AssetNews {
+        let drafted = drafts.set_aside(textures);
         let mut news = AssetNews::default();
         for event in main
             .get_resource()
@@ -68,6 +69,9 @@ impl Images {
             match event {
                 AssetEvent::Added { id } | AssetEvent::Modified { id } => {
                     self.changed.insert(id);
+                    drafts
+                        .rendered
+                        .extend((!drafted.contains_key(&id)).then_some(id));
                     if event.is_added(id) {
                         &mut news.arrived
                     } else {
@@ -78,6 +82,7 @@ impl Images {
                 AssetEvent::Unused { id } => {
                     textures.remove(&id);
                     self.samplers.remove(&id);
+                    drafts.rendered.remove(&id);
                 }
                 _ => {}
             }
@@ -99,6 +104,14 @@ impl Images {
                 textures.remove(&id);
             }
         }
+
+        drafts.merge(
+            drafted,
+            main.get_resource(),
+            textures,
+            device,
+            |id, storage, textures| self.claim(id, storage, (main, render), textures, device),
+        );
         news
     }
 
@@ -118,7 +131,9 @@ impl Images {
         {
             return Ok(true);
         }
-        let Some(image) = find_asset(id, main)?.filter(|_| !self.renderer_is_starting) else {
+        let Some(image) = find_asset(id, main.get_resource(), main.get_resource())?
+            .filter(|_| !self.renderer_is_starting)
+        else {
             return Ok(false);
         };
         // Bevy has yet to hear of it or to upload it, and would do so over the job's results.
@@ -177,11 +192,10 @@ impl Images {
             self.replaced.insert(id);
         }
         let known = textures.remove(&id);
-        self.versions += 1;
         let version = known
             .as_ref()
             .filter(|_| !edited)
-            .map_or(self.versions, |known| known.version);
+            .map_or_else(Texture::next_version, |known| known.version);
         let (texture_id, spare) = known.filter(|_| kept).map_or_else(
             || (device.count_object(), OnceLock::new()),
             |known| (known.id, known.spare),

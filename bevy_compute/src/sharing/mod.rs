@@ -1,5 +1,6 @@
 //! Shares buffers, images and meshes with Bevy's renderer, and puts submits in its graph.
 
+pub(crate) mod drafts;
 mod graph;
 mod images;
 pub(crate) mod materials;
@@ -9,7 +10,7 @@ use bevy::{
     app::SubApp,
     asset::{LoadState, UntypedAssetId},
     camera::RenderTarget,
-    ecs::message::MessageCursor,
+    ecs::{message::MessageCursor, schedule::MainThreadExecutor},
     platform::collections::HashSet,
     prelude::*,
     render::{
@@ -19,13 +20,13 @@ use bevy::{
     },
 };
 
-use self::images::Images;
+use self::{drafts::Drafts, images::Images};
 use crate::{
     ComputeWorld,
     declare::{gpu_vec::SharedVec, plan::Shared},
     executor::{Executor, device::Device, textures::Textures},
     world::{
-        renderer::{AssetNews, Renderer, Unusable},
+        renderer::{AssetAccess, AssetNews, ImageUse, Renderer, Unusable},
         wiring,
     },
 };
@@ -45,13 +46,30 @@ pub(crate) fn install(render_app: &mut SubApp) {
     });
 }
 
+pub(crate) fn note_default_sampler(app: &mut App) {
+    let sampler = app
+        .get_added_plugins::<ImagePlugin>()
+        .first()
+        .map(|plugin| plugin.default_sampler.clone());
+    let own_world = app
+        .world_mut()
+        .resource_mut::<ComputeWorld>()
+        .into_inner()
+        .world_mut();
+    own_world.get_resource_or_init::<Drafts>().default_sampler = sampler.unwrap_or_default();
+}
+
+/// A resource of a world while it is used to render in the middle of a frame. Extract then brings
+/// shared data up to date, and runs no job.
+#[derive(Resource)]
+pub(crate) struct OutOfTurn;
+
 #[derive(Default)]
 struct State {
     has_run: bool,
     images: Images,
     mesh_events: MessageCursor<AssetEvent<Mesh>>,
     cameras: Option<QueryState<(&'static Camera, &'static RenderTarget)>>,
-    camera_targets: HashSet<AssetId<Image>>,
 }
 
 impl State {
@@ -60,19 +78,23 @@ impl State {
         let renderer_is_starting =
             wiring::connect(main) | !std::mem::replace(&mut self.has_run, true);
         self.images.begin_frame(renderer_is_starting);
-        let cameras = self.cameras.get_or_insert_with(|| main.query()).iter(main);
-        let targets = cameras
-            .filter(|(camera, _)| camera.is_active)
-            .filter_map(|(_, target)| target.as_image());
-        self.camera_targets = targets.map(Handle::id).collect();
-
-        wiring::extract(
-            main,
-            Some(&mut RenderSide {
+        self.cameras.get_or_insert_with(|| main.query());
+        let in_turn = !render.contains_resource::<OutOfTurn>();
+        if in_turn {
+            wiring::prepare_extract(main);
+        }
+        main.resource_scope(|main, mut compute: Mut<ComputeWorld>| {
+            let mut side = RenderSide {
                 state: self,
+                main,
                 render,
-            }),
-        );
+            };
+            match in_turn {
+                true => wiring::extract(main, &mut compute, Some(&mut side)),
+                false => wiring::catch_up(&mut compute, &mut side),
+            }
+        });
+        wiring::publish_stats(main);
 
         let mut replaced = self.images.announce_replacements(main);
         let mut compute = main.resource_mut::<ComputeWorld>();
@@ -127,16 +149,23 @@ fn publish_buffers(
 
 struct RenderSide<'a> {
     state: &'a mut State,
+    main: &'a World,
     render: &'a mut World,
 }
 
 impl Renderer for RenderSide<'_> {
-    fn refresh(&mut self, world: &World, textures: &mut Textures, device: &Device) -> AssetNews {
+    fn refresh(
+        &mut self,
+        own_world: &mut World,
+        textures: &mut Textures,
+        device: &Device,
+    ) -> AssetNews {
+        let drafts = own_world.get_resource_or_init::<Drafts>().into_inner();
         let mut news = self
             .state
             .images
-            .refresh(world, self.render, textures, device);
-        if let Some(events) = world.get_resource() {
+            .refresh(self.main, self.render, drafts, textures, device);
+        if let Some(events) = self.main.get_resource() {
             for event in self.state.mesh_events.read(events) {
                 match *event {
                     AssetEvent::Modified { id } => _ = news.edited.insert(Shared::Mesh(id)),
@@ -145,24 +174,42 @@ impl Renderer for RenderSide<'_> {
                 }
             }
         }
+        let cameras = self
+            .state
+            .cameras
+            .iter_mut()
+            .flat_map(|cameras| cameras.iter(self.main));
+        let targets = cameras
+            .filter(|(camera, _)| camera.is_active)
+            .filter_map(|(_, target)| target.as_image());
+        news.camera_targets = targets.map(Handle::id).collect();
         news
     }
 
+    fn is_pipelined(&self) -> bool {
+        self.render.contains_resource::<MainThreadExecutor>()
+    }
+}
+
+impl AssetAccess for RenderSide<'_> {
     fn image(
         &mut self,
         id: AssetId<Image>,
-        storage: bool,
-        world: &World,
+        usage: ImageUse,
         textures: &mut Textures,
         device: &Device,
     ) -> Result<bool, Unusable> {
-        self.state
-            .images
-            .claim(id, storage, (world, self.render), textures, device)
+        self.state.images.claim(
+            id,
+            usage.storage,
+            (self.main, self.render),
+            textures,
+            device,
+        )
     }
 
-    fn vertex_bytes(&self, id: AssetId<Mesh>, world: &World) -> Result<Option<u64>, Unusable> {
-        let Some(mesh) = find_asset(id, world)? else {
+    fn vertex_bytes(&self, id: AssetId<Mesh>) -> Result<Option<u64>, Unusable> {
+        let Some(mesh) = find_asset(id, self.main.get_resource(), self.main.get_resource())? else {
             return Ok(None);
         };
         if mesh.try_attributes().is_ok() {
@@ -175,20 +222,18 @@ impl Renderer for RenderSide<'_> {
             .and_then(|meshes| meshes.get(id));
         Ok(prepared.map(|mesh| u64::from(mesh.vertex_count) * mesh.layout.0.layout().array_stride))
     }
-
-    fn is_camera_target(&self, id: AssetId<Image>) -> bool {
-        self.state.camera_targets.contains(&id)
-    }
 }
 
 /// `None` while it loads.
-fn find_asset<A: Asset>(id: AssetId<A>, world: &World) -> Result<Option<&A>, Unusable> {
-    let asset = world
-        .get_resource::<Assets<A>>()
-        .and_then(|assets| assets.get(id));
-    match (asset, world.resource::<AssetServer>().load_state(id)) {
-        (Some(_), _) | (None, LoadState::Loading) => Ok(asset),
-        (None, LoadState::Failed(error)) => Err(Unusable::Missing(error.to_string())),
+pub(crate) fn find_asset<'a, A: Asset>(
+    id: AssetId<A>,
+    assets: Option<&'a Assets<A>>,
+    server: Option<&AssetServer>,
+) -> Result<Option<&'a A>, Unusable> {
+    let asset = assets.and_then(|assets| assets.get(id));
+    match (asset, server.map(|server| server.load_state(id))) {
+        (Some(_), _) | (None, Some(LoadState::Loading)) => Ok(asset),
+        (None, Some(LoadState::Failed(error))) => Err(Unusable::Missing(error.to_string())),
         (None, _) => Err(Unusable::Missing(format!(
             "`Assets<{}>` does not hold it",
             A::short_type_path()

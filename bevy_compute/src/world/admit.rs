@@ -1,20 +1,18 @@
 //! Decides which commands go to the GPU this frame, and at which step.
 
-use std::sync::Arc;
-
 use bevy::platform::collections::{HashMap, HashSet};
 
 use super::{
     extract::{Frame, Wanting},
     job::Job,
+    readiness::Findings,
     view::View,
     waves::{Scheduled, Waves},
 };
 use crate::{
-    ComputeDelivery, ComputeError, ComputeMode, ComputePlacement,
+    ComputeDelivery, ComputeMode, ComputePlacement,
     commands::{Action, Command, JobCommand, JobId, Patches, Phase, Run, SharedPlan, Ticket},
     declare::plan::{Inputs, Shared},
-    executor::group::Outside,
     schedule::{Access, Marks, Step, writers_first},
 };
 
@@ -45,7 +43,7 @@ struct Applicant<'a> {
 }
 
 enum Verdict {
-    Go(Step, Result<Option<Box<Outside>>, Arc<ComputeError>>),
+    Go(Step, Findings),
     /// It waits for something that it needs.
     Pending,
     /// Its job, or the pool for appending, has too much on the GPU.
@@ -104,6 +102,7 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
                     phase: Phase::Automatic,
                     order: view.order.0,
                     rank,
+                    awaited: false,
                 },
             );
         }
@@ -163,6 +162,10 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
         for command in queue {
             match command {
                 Command::Patch(ticket, patches) => self.admit_patches(ticket, patches),
+                Command::Gate(_, ref inputs) => {
+                    self.held.mark(Access::of(inputs), ());
+                    self.frame.tables.queue.push(command);
+                }
                 Command::Job(command) => {
                     let rank = command.ticket.rank;
                     let mut before: Vec<_> =
@@ -176,6 +179,7 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
                             phase: Phase::Requested,
                             order: 0,
                             rank: rank - 1,
+                            awaited: false,
                         };
                         self.admit_automatic(id, view, ticket);
                         // It has run ahead of patches that were made after the request.
@@ -194,11 +198,7 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
     }
 
     fn admit_patches(&mut self, ticket: Ticket, patches: Patches) {
-        let access = Access {
-            reads: &[],
-            writes: &[Shared::Vec(patches.vec.id)],
-            own: None,
-        };
+        let access = Access::of_patches(&patches);
         if self.held.latest_conflict(access).is_some() {
             self.held.mark(access, ());
             return self
@@ -222,12 +222,17 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
     /// A read of a job that runs by itself is put in `late_reads` instead, if that is given.
     fn admit_request(&mut self, mut command: JobCommand, late_reads: Option<&mut Vec<JobCommand>>) {
         let (id, tables) = (command.job, &mut *self.frame.tables);
-        let Some(entity) = tables.job(id).map(|job| job.entity) else {
-            return;
-        };
         let typed = tables.table(id).typed;
-        let Some(view) = self.frame.viewer.view(&typed, entity) else {
-            return tables.remove(typed.id, entity);
+        let view = match (
+            tables.job(id).map(|job| job.entity),
+            tables.replies.get(&command.ticket.rank),
+        ) {
+            (Some(entity), _) => match self.frame.viewer.view(&typed, entity) {
+                Some(view) => view,
+                None => return tables.remove(typed.id, entity),
+            },
+            (None, Some((_, reply))) if id.is_loose() => View::loose(reply),
+            (None, _) => return,
         };
         if let Action::Read(read) = &mut command.action {
             if view.mode != ComputeMode::Manual
@@ -246,11 +251,7 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
         }
 
         let (action, layout) = (&command.action, &tables.table(id).layout);
-        let run = if let Action::Run(run) = action {
-            Some(run)
-        } else {
-            None
-        };
+        let run = action.as_run();
         let appended = run.iter().flat_map(|run| {
             layout
                 .appended
@@ -266,10 +267,11 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
             in_turn: true,
         };
         if let Verdict::Go(step, outside) = self.judge(&applicant, view) {
-            self.frame.tables.job_mut(id).into_iter().for_each(|job| {
-                job.queued -= 1;
-                job.queued_runs -= u32::from(applicant.is_run);
-            });
+            self.frame
+                .tables
+                .job_mut(id)
+                .into_iter()
+                .for_each(|job| job.dequeue(applicant.is_run));
             return self.waves.push(
                 step,
                 Scheduled {
@@ -282,7 +284,7 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
         }
         self.held
             .mark(self.access(id, applicant.is_run, applicant.inputs), ());
-        self.held_jobs.insert(id);
+        self.held_jobs.extend((!id.is_loose()).then_some(id));
         self.frame.tables.queue.push(Command::Job(command));
     }
 
@@ -415,27 +417,15 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
         let readiness = self.frame.readiness(id, applicant.plan, inputs);
         let access = self.access(id, is_run, inputs);
         let frame = self.frame.tables.frame;
-        let targets = |renderer: &&mut dyn super::renderer::Renderer| {
-            inputs
-                .images
-                .iter()
-                .any(|&(_, image)| renderer.is_camera_target(image))
-        };
-        let placement =
-            view.placement
-                .unwrap_or(match self.frame.renderer.as_ref().is_some_and(targets) {
-                    true => ComputePlacement::AfterCameras,
-                    false => ComputePlacement::AheadOfFrame,
-                });
+        let placement = self.frame.tables.placement(view.placement, inputs);
 
-        let Some(job) = self
-            .frame
-            .tables
-            .job_mut(id)
-            .filter(|job| job.has_room(view.delivery, is_run))
-        else {
+        let job = self.frame.tables.job_mut(id);
+        if job
+            .as_ref()
+            .is_some_and(|job| !job.has_room(view.delivery, is_run))
+        {
             return Verdict::Busy;
-        };
+        }
         let is_held = (!self.held_jobs.is_empty() && self.held_jobs.contains(&id))
             || self.held.latest_conflict(access).is_some();
         let total = self.append_bytes.saturating_add(append_bytes);
@@ -448,13 +438,11 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
             return Verdict::Busy;
         }
 
-        let step = job.send(
-            frame,
-            placement,
-            view.delivery,
-            is_run,
-            self.steps.latest_conflict(access),
-        );
+        let previous = self.steps.latest_conflict(access);
+        let step = match job {
+            Some(job) => job.send(frame, placement, view.delivery, is_run, previous),
+            None => Step::first(placement, view.delivery, previous),
+        };
         self.steps.mark(access, step);
         if outside.is_ok() {
             self.append_bytes = total;
@@ -463,17 +451,13 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
     }
 
     fn access<'i>(&self, id: JobId, is_run: bool, inputs: &'i Inputs) -> Access<'i> {
-        let tables = &*self.frame.tables;
-        let own = (is_run && !self.copied_from.is_empty()).then(|| {
-            Some(Shared::Job(
-                tables.job(id)?.entity,
-                tables.table(id).typed.id,
-            ))
-        });
+        let access =
+            self.frame
+                .tables
+                .access_of(id, is_run && !self.copied_from.is_empty(), inputs);
         Access {
-            reads: &inputs.reads,
-            writes: &inputs.writes,
-            own: own.flatten().filter(|key| self.copied_from.contains(key)),
+            own: access.own.filter(|key| self.copied_from.contains(key)),
+            ..access
         }
     }
 }

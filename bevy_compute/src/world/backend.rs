@@ -9,10 +9,12 @@ use bevy::{
 
 use super::tables::Tables;
 use crate::{
-    ComputeError, ComputeStats,
+    ComputeError, ComputePlacement, ComputeStats,
     executor::{
         Executor,
+        answer::Answer,
         device::{Device, Meter},
+        download::Downloaded,
     },
 };
 
@@ -101,44 +103,67 @@ impl Backend {
             .tables
             .iter_mut()
             .for_each(|table| table.plans.end_frame());
+        self.update_memory(tables);
+        self.executor.iter_mut().for_each(Executor::begin_frame);
+    }
+
+    /// Makes ready for work in the middle of a frame.
+    pub fn resume(&self, tables: &Tables) -> Result<(), ComputeError> {
+        let executor = self
+            .executor
+            .as_ref()
+            .map_err(|error| ComputeError::clone(error))?;
+        if tables.unrendered.is_none() {
+            // The render graph does not run in every frame.
+            executor
+                .graph
+                .submit_through(ComputePlacement::AfterCameras);
+        }
+        Ok(())
+    }
+
+    pub fn update_memory(&mut self, tables: &mut Tables) {
         let removed = std::mem::take(&mut tables.removed);
-        if let Ok(executor) = &mut self.executor {
-            executor.memory.add_tables(
-                tables.tables.iter().map(|table| &*table.layout),
-                &executor.device,
-            );
-            removed
-                .into_iter()
-                .for_each(|job| executor.memory.free(job));
-            executor.begin_frame();
+        if let Ok(Executor { memory, device, .. }) = &mut self.executor {
+            memory.add_tables(tables.tables.iter().map(|table| &*table.layout), device);
+            removed.into_iter().for_each(|job| memory.free(job));
         }
     }
 
-    pub fn submit(&mut self, tables: &mut Tables) {
-        if let Ok(Err(error)) = self
-            .executor
-            .as_mut()
-            .map(|executor| executor.submit(tables.frame))
-        {
-            self.disconnect(error, tables);
-        }
-        tables.frame += 1;
+    pub fn submit(&mut self, tables: &mut Tables) -> Result<(), ComputeError> {
+        let frame = tables.frame;
+        self.attempt(tables, |executor| executor.submit(frame))
+    }
+
+    pub fn collect_latest(
+        &mut self,
+        tables: &mut Tables,
+        wanted: impl Fn(&Answer) -> bool,
+    ) -> Result<(Vec<Answer>, Downloaded), ComputeError> {
+        self.attempt(tables, |executor| executor.collect_latest(wanted))
     }
 
     pub fn collect(&mut self, tables: &mut Tables) {
-        match self
+        let frame = tables.frame.saturating_sub(1);
+        if let Ok((arrived, downloaded)) = self.attempt(tables, |executor| executor.collect(frame))
+        {
+            arrived
+                .into_iter()
+                .for_each(|answers| tables.receive(answers));
+            tables.downloaded = downloaded;
+        }
+    }
+
+    /// An error from `work` ends the executor.
+    fn attempt<T>(
+        &mut self,
+        tables: &mut Tables,
+        work: impl FnOnce(&mut Executor) -> Result<T, ComputeError>,
+    ) -> Result<T, ComputeError> {
+        let executor = self
             .executor
             .as_mut()
-            .map(|executor| executor.collect(tables.frame.saturating_sub(1)))
-        {
-            Ok(Ok((arrived, downloaded))) => {
-                arrived
-                    .into_iter()
-                    .for_each(|answers| tables.receive(answers));
-                tables.downloaded = downloaded;
-            }
-            Ok(Err(error)) => self.disconnect(error, tables),
-            Err(_) => {}
-        }
+            .map_err(|error| ComputeError::clone(error))?;
+        work(executor).inspect_err(|error| self.disconnect(error.clone(), tables))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bevy::platform::collections::HashSet;
 
-use super::tables::Tables;
+use super::{renderer::AssetNews, tables::Tables};
 use crate::{
     ComputeError,
     commands::{Command, JobId, Patches},
@@ -24,7 +24,7 @@ impl Tables {
     }
 
     /// The `GpuVec`s that were edited since the last call.
-    pub fn edited_vecs(&mut self) -> HashSet<Shared> {
+    fn edited_vecs(&mut self) -> HashSet<Shared> {
         let mut edited = HashSet::new();
         self.vecs.retain(|&id, (vec, seen)| {
             let version = vec.upgrade().map(|vec| vec.state().version);
@@ -44,9 +44,26 @@ impl Tables {
         }
     }
 
-    /// Runs again the jobs that use something `edited`, and those that failed without something
-    /// that has `arrived`.
-    pub fn rerun_users(&mut self, edited: &HashSet<Shared>, arrived: &HashSet<Shared>) {
+    pub fn queue_patches_of(&mut self, inputs: &Inputs) {
+        self.watch_vecs(inputs);
+        inputs
+            .vecs
+            .iter()
+            .for_each(|(_, vec)| self.queue_patches(vec));
+    }
+
+    /// Runs again the jobs that use something edited, and those that failed without something
+    /// that has arrived.
+    pub fn hear(
+        &mut self,
+        AssetNews {
+            mut edited,
+            arrived,
+            camera_targets,
+        }: AssetNews,
+    ) {
+        self.camera_targets = camera_targets;
+        edited.extend(self.edited_vecs());
         if edited.is_empty() && arrived.is_empty() {
             return;
         }

@@ -5,14 +5,16 @@ use bevy::{ecs::message::MessageCursor, prelude::*};
 use super::{
     admit::Admission,
     backend::Backend,
-    kernel::Workshop,
-    renderer::{AssetNews, Renderer},
+    readiness::{Findings, Inspection},
+    record::Recorder,
+    renderer::{AssetAccess, Renderer},
     tables::{Table, Tables},
     view::{View, Viewer},
 };
 use crate::{
     ComputeSettings,
-    commands::{Command, JobId, Patches},
+    commands::{Command, JobId, Patches, SharedPlan},
+    declare::plan::Inputs,
     shader::sources::ShaderAssets,
 };
 
@@ -48,17 +50,14 @@ impl<'w> Frame<'_, 'w> {
             .collect();
         self.poll_shaders(&events, |_| true);
 
-        let AssetNews {
-            mut edited,
-            arrived,
-        } = match (&mut self.renderer, &mut self.backend.executor) {
-            (Some(renderer), Ok(executor)) => {
-                renderer.refresh(world, &mut executor.memory.textures, &executor.device)
-            }
-            _ => AssetNews::default(),
-        };
-        edited.extend(self.tables.edited_vecs());
-        self.tables.rerun_users(&edited, &arrived);
+        if let (Some(renderer), Ok(executor)) = (&mut self.renderer, &mut self.backend.executor) {
+            self.tables.hear(renderer.refresh(
+                self.own_world,
+                &mut executor.memory.textures,
+                &executor.device,
+            ));
+        }
+        self.tables.cancel_replies();
         self.tables.revive_heirs();
 
         self.jobs_copy_from_others = self
@@ -73,8 +72,39 @@ impl<'w> Frame<'_, 'w> {
         self.queue_all_patches();
 
         let waves = Admission::admit_all(&mut self, waves, wanting);
-        self.record_all(waves);
-        self.backend.submit(self.tables);
+        let is_pipelined = self
+            .renderer
+            .is_some_and(|renderer| renderer.is_pipelined());
+        self.tables.unrendered = is_pipelined.then(|| self.tables.left_to_the_renderer(&waves));
+        Recorder {
+            tables: self.tables,
+            backend: self.backend,
+            own_world: self.own_world,
+            fusion: self.settings.fusion,
+        }
+        .record_all(waves);
+        // Each run that it concerns is told.
+        _ = self.backend.submit(self.tables);
+        self.tables.frame += 1;
+    }
+
+    pub fn readiness(
+        &mut self,
+        job: JobId,
+        plan: Option<&SharedPlan>,
+        inputs: &Inputs,
+    ) -> Option<Findings> {
+        let assets = self
+            .renderer
+            .as_deref_mut()
+            .map(|renderer| renderer as &mut dyn AssetAccess);
+        Inspection {
+            tables: self.tables,
+            backend: self.backend,
+            assets,
+            may_copy_from_others: self.jobs_copy_from_others,
+        }
+        .readiness(job, plan, inputs)
     }
 
     fn poll_shaders(&mut self, events: &[AssetEvent<Shader>], filter: fn(&Table) -> bool) {
@@ -89,23 +119,7 @@ impl<'w> Frame<'_, 'w> {
             timeout: self.settings.shader_timeout,
         };
         for table in self.tables.tables.iter_mut().filter(|table| filter(table)) {
-            let workshop = Workshop {
-                assets,
-                layout: &table.layout,
-                defaults: &table.defaults,
-                device: self.backend.device(),
-            };
-            let reloaded = table.plans.poll(&workshop);
-            if !reloaded.is_empty() {
-                table.last_logged = None;
-                table.rows.wake_where(|job| {
-                    let rerun = job.plan().is_some_and(|plan| reloaded.contains(&plan.id));
-                    if rerun {
-                        job.rerun();
-                    }
-                    rerun
-                });
-            }
+            table.poll_shaders(assets, self.backend.device(), &[]);
         }
     }
 

@@ -120,6 +120,19 @@ impl Fields {
         Ok(())
     }
 
+    /// Whether a field was edited after run `number` was described.
+    pub fn edited_since(&self, number: u64) -> bool {
+        self.tracked.iter().any(|field| field.first_run > number)
+    }
+
+    /// Keeps the results of earlier runs from overwriting these.
+    pub fn supersede(&mut self, results: &Results) {
+        results
+            .staged
+            .iter()
+            .for_each(|index| self.tracked[index].first_run = results.number);
+    }
+
     /// Writes a run's results into the fields that were not edited since it was sent.
     pub fn deliver(
         &mut self,
@@ -133,14 +146,14 @@ impl Fields {
         let mut displaced = Vec::new();
         for (index, &location) in results.staged.iter().zip(&results.locations) {
             let (binding, tracked) = (&layout.bindings[index], &mut self.tracked[index]);
-            let (field, bytes) = (binding.field(), downloaded.bytes(location));
-            let len = binding.shape.len_in(bytes.len());
+            let bytes = downloaded.bytes(location);
             if tracked.first_run > results.number {
+                let (field, len) = (binding.field(), binding.shape.len_in(bytes.len()));
                 displaced
                     .extend((field.codec.create)(len, bytes).map(|value| (field.position, value)));
                 continue;
             }
-            (field.codec.decode)(data.field_mut(field.position), len, bytes);
+            binding.decode(&mut **data, bytes);
             if (layout.plain - layout.outputs).contains(index) {
                 tracked.fingerprint = fingerprint(binding, &**data, u64::MAX, scratch).0;
             }
@@ -153,10 +166,7 @@ impl Fields {
             }
         }
         Delivered {
-            outdated: self
-                .tracked
-                .iter()
-                .any(|field| field.first_run > results.number),
+            outdated: self.edited_since(results.number),
             displaced,
         }
     }

@@ -107,7 +107,9 @@ impl<'w> Gatherer<'_, 'w> {
         let Some(view) = self.viewer.view(self.typed, job.entity) else {
             return found.gone.push(job.entity);
         };
+        (job.mode, job.placement) = (view.mode, view.placement);
         job.notice(view.changed);
+        job.notice_late_edits(view.data, self.rules, self.plans);
         let is_owed_a_run = match view.mode {
             ComputeMode::OnChange => job.due,
             ComputeMode::EveryFrame => job.failure.is_none(),
@@ -164,6 +166,7 @@ impl<'w> Gatherer<'_, 'w> {
                 phase: Phase::Automatic,
                 order: view.order.0,
                 rank: job.id.serial,
+                awaited: false,
             };
             let command = job.automatic_run(ticket, view.data, self.rules);
             waves.push(

@@ -27,7 +27,6 @@ use crate::{
         answer::{Answer, Outcome},
         download::Downloaded,
         image_download::ImageDownload,
-        textures::fingerprint,
     },
     parallel,
 };
@@ -64,9 +63,11 @@ pub(super) fn deliver_answers(world: &mut World) {
         .map(|table| (take(&mut table.arrived), take(&mut table.written)))
         .collect();
     let mut order = Vec::with_capacity(arrivals.iter().map(|(answers, _)| answers.len()).sum());
-    arrivals
-        .iter_mut()
-        .for_each(|(answers, written)| order.extend(answers.iter().zip(written)));
+    arrivals.iter_mut().for_each(|(answers, written)| {
+        // The table of bare reads has no system to write results.
+        written.resize_with(answers.len(), || None);
+        order.extend(answers.iter().zip(written));
+    });
     if !order.is_sorted_by_key(|(answer, _)| answer.ticket) {
         order.sort_by_key(|(answer, _)| answer.ticket);
     }
@@ -111,6 +112,13 @@ fn announce(
     downloaded: &Downloaded,
 ) -> Option<()> {
     let id = answer.job;
+    if id.is_loose() {
+        world.resource_scope(|world, mut compute: Mut<ComputeWorld>| {
+            write_images(world, &mut compute, &answer.outcome, downloaded);
+            compute.tables().reply(answer, downloaded);
+        });
+        return None;
+    }
     let mut compute = world.resource_mut::<ComputeWorld>();
     let table = compute.tables().table_mut(id);
     let job = table.rows.get_mut(id)?;
@@ -121,6 +129,14 @@ fn announce(
     changed_at(world, entity, typed)?;
     let field = |binding: usize| layout.bindings[binding].field();
 
+    if answer.ticket.awaited && !matches!(answer.outcome, Outcome::Ran(_)) {
+        world
+            .resource_mut::<ComputeWorld>()
+            .tables()
+            .reply(answer, downloaded);
+        // The run of an entity has its event as well.
+        answer.is_run.then_some(())?;
+    }
     match &answer.outcome {
         Outcome::Ran(results) => {
             let delivered = world.resource_scope(|world, mut compute: Mut<ComputeWorld>| {
@@ -133,16 +149,15 @@ fn announce(
                     rules,
                     &mut Vec::new(),
                 );
-                for image in &results.images {
-                    if write_image(image, downloaded, world, &mut compute.world.resource_mut())
-                        .is_none()
-                    {
-                        delivered.outdated = true;
-                        delivered.displaced.push((
-                            field(image.binding).position,
-                            Box::new(image.to_image(downloaded)),
-                        ));
-                    }
+                for image in write_images(world, &mut compute, &answer.outcome, downloaded) {
+                    delivered.outdated = true;
+                    delivered.displaced.push((
+                        field(image.binding).position,
+                        Box::new(image.to_image(downloaded)),
+                    ));
+                }
+                if answer.ticket.awaited {
+                    compute.tables().reply(answer, downloaded);
                 }
                 Some(delivered)
             })?;
@@ -197,37 +212,21 @@ fn announce(
     Some(())
 }
 
-/// Returns `None`, and leaves the asset alone, if that was edited or removed since the run was sent.
-fn write_image(
-    download: &ImageDownload,
-    downloaded: &Downloaded,
+/// As [`Backend::write_images`].
+fn write_images<'a>(
     world: &mut World,
-    backend: &mut Backend,
-) -> Option<()> {
-    let texture = backend
-        .executor
+    compute: &mut ComputeWorld,
+    outcome: &'a Outcome,
+    downloaded: &Downloaded,
+) -> Vec<&'a ImageDownload> {
+    let mut assets = world.get_resource_mut::<Assets<Image>>();
+    let assets = assets
         .as_mut()
-        .ok()?
-        .memory
-        .textures
-        .get_mut(&download.image)?;
-    // Untracked, or Bevy would upload it again.
-    let image = world
-        .get_resource_mut::<Assets<Image>>()?
-        .into_inner()
-        .get_mut_untracked(download.image)?;
-    // An edit's event comes late in the frame, so the version does not show the very latest.
-    let unedited = texture.version == download.version
-        && (image.data.is_none() && texture.raw.size() == image.texture_descriptor.size
-            || texture.fingerprint == fingerprint(image));
-    unedited.then(|| {
-        download.unpack(
-            downloaded,
-            image.data_order,
-            image.data.get_or_insert_default(),
-        );
-        texture.fingerprint = fingerprint(image);
-    })
+        .map(|assets| assets.bypass_change_detection());
+    compute
+        .world
+        .resource_mut::<Backend>()
+        .write_images(outcome, downloaded, assets)
 }
 
 pub(super) fn write_results<C: Compute>(
@@ -282,6 +281,7 @@ impl Table {
             if let Some((_, data)) = components.next_if(|(next, _)| *next == entity)
                 && let Outcome::Ran(results) = &answer.outcome
                 && results.images.is_empty()
+                && !answer.ticket.awaited
             {
                 bytes += results
                     .locations

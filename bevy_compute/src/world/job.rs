@@ -7,9 +7,12 @@ use bevy::ecs::{
     entity::Entity,
 };
 
-use super::fields::{Delivered, Fields, Rules};
+use super::{
+    fields::{Delivered, Fields, Rules},
+    plans::Plans,
+};
 use crate::{
-    ComputeDelivery, ComputeError, ComputePlacement,
+    ComputeDelivery, ComputeError, ComputeMode, ComputePlacement, Passes,
     commands::{Action, JobCommand, JobId, Run, SharedPlan, Ticket},
     declare::{
         binding_set::BindingSet,
@@ -32,6 +35,11 @@ pub(super) struct Job {
     pub seen: Option<Tick>,
     /// Whether the component changed since its fields were last compared.
     pub touched: bool,
+    /// Whether it got results within a system, whose later edits have the same change tick.
+    ran_early: bool,
+    /// As of when it was inserted or last looked at.
+    pub mode: ComputeMode,
+    pub placement: Option<ComputePlacement>,
     pub planned: Option<Planned>,
     runs: u64,
     /// What its plans have changed other than through a shader.
@@ -102,6 +110,9 @@ impl Job {
             fields: Fields::new(layout),
             seen: None,
             touched: true,
+            ran_early: false,
+            mode: ComputeMode::default(),
+            placement: None,
             planned: None,
             runs: 0,
             overwritten: BindingSet::EMPTY,
@@ -159,6 +170,30 @@ impl Job {
         }
     }
 
+    /// Compares and plans, whatever change detection says.
+    pub fn look_again(&mut self, data: &JobData, rules: Rules, plans: &Plans) {
+        self.touched = true;
+        self.compare(data, rules, &mut Vec::new());
+        plans.replan(self, data, rules.layout, &mut Passes::default());
+    }
+
+    /// Finds the edits that a system made after it ran the job.
+    pub fn notice_late_edits(&mut self, data: &JobData, rules: Rules, plans: &Plans) {
+        if std::mem::take(&mut self.ran_early) {
+            let passes = |job: &Self| {
+                (
+                    job.plan().map(|plan| plan.id),
+                    job.inputs().map(|inputs| inputs.counts.clone()),
+                )
+            };
+            let before = passes(self);
+            self.look_again(data, rules, plans);
+            if self.fields.edited_since(self.runs) || passes(self) != before {
+                self.rerun();
+            }
+        }
+    }
+
     /// Describes a run on the values that were last compared and planned.
     pub fn next_run(&mut self, data: &JobData, rules: Rules) -> Action {
         let layout = rules.layout;
@@ -203,13 +238,18 @@ impl Job {
         })
     }
 
+    /// As [`next_run`](Self::next_run), after which `OnChange` owes it nothing.
+    pub fn owed_run(&mut self, data: &JobData, rules: Rules) -> Action {
+        (self.due, self.due_after) = (false, u64::MAX);
+        self.next_run(data, rules)
+    }
+
     /// The automatic run that it is owed, which has been given a step.
     pub fn automatic_run(&mut self, ticket: Ticket, data: &JobData, rules: Rules) -> JobCommand {
-        (self.due, self.due_after) = (false, u64::MAX);
         JobCommand {
             ticket,
             job: self.id,
-            action: self.next_run(data, rules),
+            action: self.owed_run(data, rules),
         }
     }
 
@@ -273,6 +313,22 @@ impl Job {
         step
     }
 
+    /// A request has left the queue.
+    pub fn dequeue(&mut self, is_run: bool) {
+        self.queued -= 1;
+        self.queued_runs -= u32::from(is_run);
+    }
+
+    /// A request goes in the middle of the frame. Its answer comes with the frame's others.
+    pub fn send_early(&mut self, is_run: bool) {
+        self.dequeue(is_run);
+        if self.flight.commands == 0 {
+            self.flight.delivery = ComputeDelivery::NextFrame;
+        }
+        self.flight.commands += 1;
+        self.flight.runs += u32::from(is_run);
+    }
+
     pub fn answered(&mut self, is_run: bool) {
         self.flight.commands -= 1;
         self.flight.runs -= u32::from(is_run);
@@ -320,7 +376,20 @@ impl Job {
         self.memory = Memory::InUse;
         self.history
             .iter_mut()
-            .for_each(|history| history.delivered = results.number);
+            .for_each(|history| history.delivered = history.delivered.max(results.number));
         delivered
+    }
+
+    /// Delivers the latest run, ahead of any earlier ones.
+    pub fn deliver_early(
+        &mut self,
+        results: &Results,
+        downloaded: &Downloaded,
+        data: &mut Mut<JobData>,
+        rules: Rules,
+    ) {
+        self.deliver(results, downloaded, data, rules, &mut Vec::new());
+        self.fields.supersede(results);
+        self.ran_early = true;
     }
 }

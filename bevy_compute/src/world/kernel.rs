@@ -22,6 +22,8 @@ pub(super) struct Workshop<'a> {
     pub layout: &'a Arc<JobLayout>,
     pub defaults: &'a Defaults,
     pub device: Option<&'a Device>,
+    /// The kernels that are compiled on this thread, as someone is waiting for them.
+    pub needed: &'a [KernelKey],
 }
 
 pub(super) struct Kernel {
@@ -36,7 +38,7 @@ pub(super) struct Kernel {
 }
 
 /// What a poll found.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Change {
     Nothing,
     /// `compiled` may be different.
@@ -80,7 +82,14 @@ impl Kernel {
             }
         }
 
-        if let Some(compiled) = self.task.as_mut().and_then(check_ready) {
+        let is_needed = workshop.needed.contains(key);
+        let mut finished = self.task.as_mut().and_then(check_ready);
+        if is_needed && finished.is_none() && self.task.is_some() {
+            // Waiting for it could mean waiting for whatever else fills its pool.
+            finished = self.cancel();
+            self.stale |= finished.is_none();
+        }
+        if let Some(compiled) = finished {
             self.task = None;
             if !self.stale && self.sources.is_some() {
                 (self.compiled, change) = (Some(compiled), Change::Status);
@@ -92,7 +101,7 @@ impl Kernel {
             let (sources, key, device) = (sources.clone(), key.clone(), device.clone());
             let (defaults, layout) = (workshop.defaults.clone(), workshop.layout.clone());
             self.stale = false;
-            self.task = Some(AsyncComputeTaskPool::get().spawn(async move {
+            let compile = move || {
                 let recipe = Recipe {
                     sources: &sources,
                     key: &key,
@@ -102,13 +111,28 @@ impl Kernel {
                 Pipelines::compile(&recipe, &device)
                     .map(Arc::new)
                     .map_err(Arc::new)
-            }));
+            };
+            if is_needed {
+                (self.compiled, change) = (Some(compile()), change.max(Change::Status));
+            } else {
+                self.task = Some(AsyncComputeTaskPool::get().spawn(async move { compile() }));
+            }
         }
         change
     }
 
     pub fn is_compiling(&self) -> bool {
         self.task.is_some()
+    }
+
+    /// Waits for the task if it has begun.
+    fn cancel(&mut self) -> Option<Compiled> {
+        // Without threads the task is not running, and there is nothing to wait for.
+        let task = self
+            .task
+            .take()
+            .filter(|_| bevy::tasks::cfg::multi_threaded!())?;
+        bevy::tasks::block_on(task.cancel())
     }
 
     /// Has the sources compiled again.
@@ -122,13 +146,6 @@ impl Kernel {
 /// Some drivers crash if the process exits while a thread is inside them.
 impl Drop for Kernel {
     fn drop(&mut self) {
-        // Without threads the task is not running, and there is nothing to wait for.
-        if let Some(task) = self
-            .task
-            .take()
-            .filter(|_| bevy::tasks::cfg::multi_threaded!())
-        {
-            bevy::tasks::block_on(task.cancel());
-        }
+        self.cancel();
     }
 }

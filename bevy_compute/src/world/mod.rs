@@ -5,15 +5,21 @@ mod backend;
 mod dependencies;
 mod extract;
 mod fields;
+#[cfg(feature = "surfaces")]
+mod gates;
 mod gather;
 mod inject;
 mod job;
 mod kernel;
+pub(crate) mod loose;
+pub(crate) mod needs;
+pub(crate) mod now;
 pub(crate) mod open;
 mod plans;
 mod readiness;
 mod record;
 pub(crate) mod renderer;
+pub(crate) mod replies;
 pub(crate) mod request;
 mod rows;
 mod tables;
@@ -25,8 +31,9 @@ use std::any::TypeId;
 
 use bevy::ecs::{change_detection::Mut, resource::Resource, world::World};
 
+pub(crate) use self::tables::erase;
 use self::{backend::Backend, extract::ShaderEvents, tables::Tables};
-use crate::{Compute, ComputeError, declare::layout::job_name, executor::Executor};
+use crate::{Compute, ComputeError, ComputeStats, declare::layout::job_name, executor::Executor};
 
 /// Holds every job's buffers, pipelines and pending commands, so that components are plain data.
 ///
@@ -80,6 +87,12 @@ impl ComputeWorld {
         in_use
             .map(|table| table.plans.is_ready())
             .try_fold(true, |all, ready| Ok(all & ready?))
+    }
+
+    /// The counters as they are at this moment. The [`ComputeStats`] resource has them as of the
+    /// end of the last frame.
+    pub fn stats(&self) -> ComputeStats {
+        self.world.resource::<Backend>().stats()
     }
 
     pub(crate) fn executor(&mut self) -> Option<&mut Executor> {

@@ -2,22 +2,41 @@
 
 use std::sync::Arc;
 
-use super::extract::Frame;
+use super::{
+    backend::Backend,
+    renderer::{AssetAccess, ImageUse},
+    tables::Tables,
+};
 use crate::{
     ComputeError,
     commands::{JobId, SharedPlan},
-    declare::{binding_set::BindingSet, field::AnyField, plan::Inputs},
+    declare::{
+        binding_set::BindingSet,
+        field::AnyField,
+        plan::{Inputs, Shared},
+    },
     executor::group::{Outside, SourceField},
 };
 
-impl Frame<'_, '_> {
+/// What a command names outside its job. The error is why it only goes in order to fail.
+pub(super) type Findings = Result<Option<Box<Outside>>, Arc<ComputeError>>;
+
+pub(super) struct Inspection<'a, 'b> {
+    pub tables: &'a Tables,
+    pub backend: &'a mut Backend,
+    pub assets: Option<&'a mut (dyn AssetAccess + 'b)>,
+    /// False if runs have been sent as if nothing copied from them.
+    pub may_copy_from_others: bool,
+}
+
+impl Inspection<'_, '_> {
     /// `None` while something is still to come.
     pub fn readiness(
         &mut self,
         job: JobId,
         plan: Option<&SharedPlan>,
         inputs: &Inputs,
-    ) -> Option<Result<Option<Box<Outside>>, Arc<ComputeError>>> {
+    ) -> Option<Findings> {
         if let Err(error) = &self.backend.executor {
             return Some(Err(error.clone()));
         }
@@ -43,9 +62,8 @@ impl Frame<'_, '_> {
         plan: Option<&SharedPlan>,
         inputs: &Inputs,
     ) -> Result<Option<Option<Box<Outside>>>, ComputeError> {
-        let (world, layout) = (self.viewer.world, &*self.tables.table(job).layout);
-        let (Some(renderer), Ok(executor)) = (&mut self.renderer, &mut self.backend.executor)
-        else {
+        let layout = &*self.tables.table(job).layout;
+        let (Some(assets), Ok(executor)) = (&mut self.assets, &mut self.backend.executor) else {
             return Err(ComputeError::NoRenderer);
         };
         if inputs.vecs.iter().any(|(_, vec)| vec.state().lost) {
@@ -54,27 +72,25 @@ impl Frame<'_, '_> {
             });
         }
 
-        // Its sources may have been sent already, as if nothing depended on them.
-        if !inputs.sources.is_empty() && !self.jobs_copy_from_others {
+        if !inputs.sources.is_empty() && !self.may_copy_from_others {
             return Ok(None);
         }
 
         let storage = plan.map_or(BindingSet::EMPTY, |plan| plan.plan.storage_images(layout));
         let mut ready = true;
         for &(binding, image) in &inputs.images {
-            let found = renderer.image(
+            let found = assets.image(
                 image,
-                storage.contains(binding),
-                world,
+                ImageUse {
+                    storage: storage.contains(binding),
+                    written: inputs.writes.contains(&Shared::Image(image)),
+                },
                 &mut executor.memory.textures,
                 &executor.device,
             );
             ready &= found.map_err(|unusable| unusable.of(&layout.bindings[binding].name))?;
         }
-        let sizes = inputs
-            .meshes
-            .iter()
-            .map(|&mesh| renderer.vertex_bytes(mesh, world));
+        let sizes = inputs.meshes.iter().map(|&mesh| assets.vertex_bytes(mesh));
         let sizes = sizes
             .collect::<Result<Option<Vec<_>>, _>>()
             .map_err(|unusable| unusable.of(&format!("{}'s mesh", layout.name)))?;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use bevy::platform::collections::HashMap;
+use bevy::{ecs::world::World, platform::collections::HashMap};
 
 use super::{
-    extract::Frame,
+    backend::Backend,
+    tables::Tables,
     waves::{Scheduled, Waves},
 };
 use crate::{
@@ -25,8 +26,16 @@ struct Unpatched {
     patches: Vec<Patches>,
 }
 
-impl<'w> Frame<'_, 'w> {
-    pub fn record_all(&mut self, waves: Waves<'w>) {
+pub(super) struct Recorder<'a> {
+    pub tables: &'a mut Tables,
+    pub backend: &'a mut Backend,
+    /// The rest of the Compute World.
+    pub own_world: &'a mut World,
+    pub fusion: bool,
+}
+
+impl Recorder<'_> {
+    pub fn record_all(&mut self, waves: Waves) {
         let mut unpatched = Unpatched::default();
         for (Step { batch, .. }, wave) in waves.by_step {
             for patches in wave.patches {
@@ -62,20 +71,11 @@ impl<'w> Frame<'_, 'w> {
             .for_each(Patches::put_back);
     }
 
-    fn record_group(
-        &mut self,
-        batch: BatchId,
-        lists: &[Vec<Scheduled<'w>>],
-        unpatched: &Unpatched,
-    ) {
+    fn record_group(&mut self, batch: BatchId, lists: &[Vec<Scheduled>], unpatched: &Unpatched) {
         let first = &lists[0][0].command;
         let table = self.tables.table(first.job);
         let (layout, job_type) = (table.layout.clone(), table.typed.id);
-        let plan = if let Action::Run(run) = &first.action {
-            Some(run.plan())
-        } else {
-            None
-        };
+        let plan = first.action.as_run().map(|run| run.plan());
         let kernels = plan
             .and_then(|plan| table.plans.status(plan).clone()?.ok())
             .unwrap_or_default();
@@ -84,7 +84,7 @@ impl<'w> Frame<'_, 'w> {
             layout: &layout,
             plan: &plan.plan,
             kernels: &kernels,
-            fusion: self.settings.fusion,
+            fusion: self.fusion,
         });
 
         // The main plan was checked when it was compiled, except against what a job shares.
@@ -107,7 +107,12 @@ impl<'w> Frame<'_, 'w> {
                     let outside = scheduled.outside.as_ref().ok().and_then(Option::as_deref);
                     let member = Member {
                         command,
-                        job: command.job,
+                        job: match command.job {
+                            job if job.is_loose() => {
+                                executor.memory.place_loose(job, members.len())
+                            }
+                            job => job,
+                        },
                         run,
                         data: *data,
                         outside,
@@ -150,7 +155,7 @@ impl<'w> Frame<'_, 'w> {
         let own = match &command.action {
             Action::Refuse(error, _) => Some(error),
             Action::Run(_) if *independent => return None,
-            Action::Run(run) => self.tables.job(command.job)?.voids(run),
+            Action::Run(run) => self.tables.job(command.job).and_then(|job| job.voids(run)),
             Action::Read(_) => None,
         };
         let inputs = command.action.inputs();
@@ -167,7 +172,9 @@ impl<'w> Frame<'_, 'w> {
         self.tables.heirs.remove(&command.job);
         error.or_else(|| {
             let (producer, inherited) = self.tables.inherited(command.job, inputs)?;
-            self.tables.heirs.insert(command.job, producer);
+            self.tables
+                .heirs
+                .extend((!command.job.is_loose()).then_some((command.job, producer)));
             Some(Arc::new(inherited))
         })
     }

@@ -15,7 +15,7 @@ pub(crate) enum Unusable {
 }
 
 impl Unusable {
-    pub(super) fn of(self, field: &str) -> ComputeError {
+    pub fn of(self, field: &str) -> ComputeError {
         let field = field.to_owned();
         match self {
             Self::Missing(reason) => ComputeError::AssetMissing { field, reason },
@@ -24,29 +24,43 @@ impl Unusable {
     }
 }
 
-/// The assets that changed in a frame.
+/// The assets that changed in a frame, and the images that its cameras draw to.
 #[derive(Default)]
 pub(crate) struct AssetNews {
     pub edited: HashSet<Shared>,
     pub arrived: HashSet<Shared>,
+    pub camera_targets: HashSet<AssetId<Image>>,
 }
 
-pub(crate) trait Renderer {
-    /// Brings the textures that jobs have used up to date with their assets.
-    fn refresh(&mut self, world: &World, textures: &mut Textures, device: &Device) -> AssetNews;
+#[derive(Clone, Copy)]
+pub(crate) struct ImageUse {
+    pub storage: bool,
+    pub written: bool,
+}
 
+pub(crate) trait AssetAccess {
     /// Makes sure that `textures` has the image. False while it is still to come.
     fn image(
         &mut self,
         id: AssetId<Image>,
-        storage: bool,
-        world: &World,
+        usage: ImageUse,
         textures: &mut Textures,
         device: &Device,
     ) -> Result<bool, Unusable>;
 
     /// The size of a mesh's vertices. `None` while it is still to come.
-    fn vertex_bytes(&self, id: AssetId<Mesh>, world: &World) -> Result<Option<u64>, Unusable>;
+    fn vertex_bytes(&self, id: AssetId<Mesh>) -> Result<Option<u64>, Unusable>;
+}
 
-    fn is_camera_target(&self, id: AssetId<Image>) -> bool;
+pub(crate) trait Renderer: AssetAccess {
+    /// Brings the textures that jobs have used up to date with their assets.
+    fn refresh(
+        &mut self,
+        own_world: &mut World,
+        textures: &mut Textures,
+        device: &Device,
+    ) -> AssetNews;
+
+    /// Whether a frame is rendered while the app goes on with the next.
+    fn is_pipelined(&self) -> bool;
 }

@@ -4,18 +4,21 @@ use std::any::TypeId;
 
 use bevy::ecs::{component::ComponentId, entity::Entity};
 
-use super::{ComputeWorld, tables::Tables};
+use super::{ComputeWorld, replies::Reply, tables::Tables};
 use crate::{
-    Compute, ComputeError, Passes,
-    commands::{Action, Command, JobCommand, JobId, Part, Read},
+    Compute, ComputeError,
+    commands::{Action, Command, JobCommand, JobId, Part, Read, Ticket},
     declare::{
         layout::{JobData, job_name},
-        plan::{Inputs, Shared},
+        plan::Inputs,
     },
 };
 
 /// How many requests one job can have waiting for its shader or for a place on the GPU.
 pub const MAX_QUEUED_REQUESTS: u32 = 4096;
+
+/// How many futures and surface draws can be without an answer at once.
+pub const MAX_PENDING: u32 = 1 << 20;
 
 /// The job that a request is for.
 pub(crate) struct Target<'a> {
@@ -35,7 +38,7 @@ impl<'a> Target<'a> {
         }
     }
 
-    fn not_a_job(&self) -> ComputeError {
+    pub(super) fn not_a_job(&self) -> ComputeError {
         ComputeError::NotAJob {
             entity: self.entity,
             job: (self.job_name)(),
@@ -49,26 +52,17 @@ impl ComputeWorld {
         &mut self,
         target: Target,
         data: &JobData,
+        reply: Option<Reply>,
     ) -> Result<(), ComputeError> {
         let tables = self.tables();
-        let id = tables.reserve(&target, Some(data))?;
+        let id = tables.locate(&target, Some(data))?;
+        tables.check_room(id)?;
         let (rows, rules, plans) = tables.table_mut(id).parts();
         let job = rows.get_mut(id).ok_or_else(|| target.not_a_job())?;
-        job.touched = true;
-        job.compare(data, rules, &mut Vec::new());
-        plans.replan(job, data, rules.layout, &mut Passes::default());
-
+        job.look_again(data, rules, plans);
         let mut action = job.next_run(data, rules);
-        if let Action::Run(run) = &mut action {
-            let bindings = rules.layout.bindings.iter().enumerate();
-            let copies = bindings.map(|(index, binding)| match run.uploads.contains(index) {
-                true => binding.snapshot(data, run.lens[index] as usize),
-                false => Vec::new(),
-            });
-            run.snapshot = Some(copies.collect());
-        }
-        tables.enqueue(id, action);
-        Ok(())
+        action.take_snapshot(rules.layout, data);
+        self.enqueue(id, action, reply)
     }
 
     pub(crate) fn request_read(
@@ -76,9 +70,20 @@ impl ComputeWorld {
         target: Target,
         position: usize,
         part: Part,
+        reply: Option<Reply>,
     ) -> Result<(), ComputeError> {
+        let (id, read) = self.describe_read(&target, position, part)?;
+        self.enqueue(id, Action::Read(Box::new(read)), reply)
+    }
+
+    pub(crate) fn describe_read(
+        &mut self,
+        target: &Target,
+        position: usize,
+        part: Part,
+    ) -> Result<(JobId, Read), ComputeError> {
         let tables = self.tables();
-        let id = tables.reserve(&target, None)?;
+        let id = tables.locate(target, None)?;
         let binding = tables
             .table(id)
             .layout
@@ -90,14 +95,59 @@ impl ComputeWorld {
             inputs: Inputs::default(),
         };
         tables.aim(id, &mut read);
-        tables.enqueue(id, Action::Read(Box::new(read)));
+        Ok((id, read))
+    }
+
+    /// A run of a bare value, with a copy of its fields.
+    pub(crate) fn describe_loose(
+        &mut self,
+        job_type: TypeId,
+        name: fn() -> String,
+        data: &JobData,
+    ) -> Result<(JobId, Action), ComputeError> {
+        let tables = self.tables();
+        let (id, mut action) = tables.loose_run(job_type, name, data)?;
+        action.take_snapshot(&tables.table(id).layout, data);
+        Ok((id, action))
+    }
+
+    /// A loose command needs a `reply`.
+    pub(crate) fn enqueue(
+        &mut self,
+        job: JobId,
+        action: Action,
+        reply: Option<Reply>,
+    ) -> Result<(), ComputeError> {
+        let tables = self.tables();
+        tables.check_room(job)?;
+        if let Some(job) = tables.job_mut(job) {
+            job.queued += 1;
+            job.queued_runs += u32::from(action.is_run());
+        }
+        tables.queue_patches_of(action.inputs());
+        tables.scene_changes += u64::from(action.inputs().scene.is_some());
+        let ticket = Ticket {
+            awaited: reply.is_some(),
+            ..tables.next_ticket()
+        };
+        tables
+            .replies
+            .extend(reply.map(|reply| (ticket.rank, (job, reply))));
+        tables.queue.push(Command::Job(JobCommand {
+            ticket,
+            job,
+            action,
+        }));
         Ok(())
     }
 }
 
 impl Tables {
-    /// Finds the job, and a place among its requests.
-    fn reserve(&mut self, target: &Target, data: Option<&JobData>) -> Result<JobId, ComputeError> {
+    pub fn locate(
+        &mut self,
+        target: &Target,
+        data: Option<&JobData>,
+    ) -> Result<JobId, ComputeError> {
         let &Target {
             entity,
             job_type,
@@ -116,58 +166,31 @@ impl Tables {
             Some(data) => self.find_or_add(job_type, entity, data),
             None => self.find(job_type, entity).map(|job| job.id),
         };
-        let job = id
-            .and_then(|id| self.job_mut(id))
-            .ok_or_else(|| target.not_a_job())?;
-        if job.queued == MAX_QUEUED_REQUESTS {
-            return Err(ComputeError::TooManyRequests {
-                job: job_name(),
-                limit: MAX_QUEUED_REQUESTS,
-            });
-        }
-        job.queued += 1;
-        Ok(job.id)
+        id.ok_or_else(|| target.not_a_job())
     }
 
-    fn enqueue(&mut self, job: JobId, action: Action) {
-        self.job_mut(job)
-            .into_iter()
-            .for_each(|job| job.queued_runs += u32::from(action.is_run()));
-        self.watch_vecs(action.inputs());
-        action
-            .inputs()
-            .vecs
-            .iter()
-            .for_each(|(_, vec)| self.queue_patches(vec));
-        let ticket = self.next_ticket();
-        self.queue.push(Command::Job(JobCommand {
-            ticket,
-            job,
-            action,
-        }));
+    fn check_room(&self, id: JobId) -> Result<(), ComputeError> {
+        let (waiting, limit) = match self.job(id) {
+            Some(job) => (job.queued, MAX_QUEUED_REQUESTS),
+            None => (self.replies.len() as u32, MAX_PENDING),
+        };
+        if waiting < limit {
+            return Ok(());
+        }
+        Err(ComputeError::TooManyRequests {
+            job: self.table(id).layout.name.clone(),
+            limit,
+        })
     }
 
     /// Points a read at the `GpuVec` or image that its field had when the job was last planned.
     pub fn aim(&self, job: JobId, read: &mut Read) {
-        let Some(bound) = self.job(job).and_then(|job| job.inputs()) else {
-            return;
-        };
-        let (vec, image) = (bound.vec(read.binding), bound.image(read.binding));
-        read.inputs = Inputs {
-            vecs: vec
-                .map(|vec| (read.binding, vec.clone()))
-                .into_iter()
-                .collect(),
-            images: image
-                .map(|image| (read.binding, image))
-                .into_iter()
-                .collect(),
-            reads: vec
-                .map(|vec| Shared::Vec(vec.id))
-                .into_iter()
-                .chain(image.map(Shared::Image))
-                .collect(),
-            ..Inputs::default()
-        };
+        if let Some(bound) = self.job(job).and_then(|job| job.inputs()) {
+            read.inputs = Inputs::reading(
+                read.binding,
+                bound.vec(read.binding),
+                bound.image(read.binding),
+            );
+        }
     }
 }

@@ -135,6 +135,10 @@ impl Rows {
         }
     }
 
+    pub fn awake(&self) -> impl Iterator<Item = &Job> {
+        self.awake.iter().filter_map(|&id| self.get(id))
+    }
+
     /// The jobs that are awake, which all go to sleep.
     pub fn take_awake(&mut self) -> Vec<(Entity, Row<'_>, ())> {
         let mut awake = std::mem::take(&mut self.awake);

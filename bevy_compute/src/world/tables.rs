@@ -9,7 +9,7 @@ use std::{
 
 use bevy::{
     ecs::{change_detection::Tick, component::ComponentId, entity::EntityHashMap},
-    platform::collections::HashMap,
+    platform::collections::{HashMap, HashSet},
     prelude::*,
     utils::TypeIdMap,
 };
@@ -18,7 +18,10 @@ use super::{
     fields::{Delivered, Rules},
     inject::Written,
     job::Job,
+    kernel::Workshop,
+    needs::Unrendered,
     plans::Plans,
+    replies::Reply,
     rows::Rows,
 };
 use crate::{
@@ -29,10 +32,11 @@ use crate::{
         gpu_vec::SharedVec,
         job::FieldInfo,
         layout::{JobData, JobLayout, job_name},
+        passes::KernelKey,
         plan::Shared,
     },
     executor::{answer::Answer, device::Device, download::Downloaded},
-    shader::Defaults,
+    shader::{Defaults, sources::ShaderAssets},
 };
 
 #[derive(Resource, Default)]
@@ -44,8 +48,16 @@ pub(super) struct Tables {
     pub frame: u64,
     serials: u64,
     pub requests: u64,
+    /// Counts those that change what entities look like.
+    pub scene_changes: u64,
     /// Requests and patches that have not gone to the GPU, in order.
     pub queue: Vec<Command>,
+    /// By rank, for the commands that are awaited.
+    pub replies: HashMap<u64, (JobId, Reply)>,
+    /// The images that cameras drew to in the last frame.
+    pub camera_targets: HashSet<AssetId<Image>>,
+    /// `None` if the last frame is known to have been submitted.
+    pub unrendered: Option<Unrendered>,
     /// Removed jobs, whose memory the executor has yet to free.
     pub removed: Vec<JobId>,
     /// The `GpuVec`s that jobs have bound, each with its version when last seen.
@@ -102,7 +114,7 @@ pub(super) struct Typed {
     pub trigger_read: fn(&mut World, Entity, Range<usize>, Carried),
 }
 
-pub(super) fn erase<C: Compute>(job: Mut<C>) -> Mut<JobData> {
+pub(crate) fn erase<C: Compute>(job: Mut<C>) -> Mut<JobData> {
     job.map_unchanged(|job| job as &mut JobData)
 }
 
@@ -166,6 +178,32 @@ impl Table {
         )
     }
 
+    /// The kernels that are `needed` are compiled before this returns, if their shaders are there.
+    pub fn poll_shaders(
+        &mut self,
+        assets: &ShaderAssets,
+        device: Option<&Device>,
+        needed: &[KernelKey],
+    ) {
+        let reloaded = self.plans.poll(&Workshop {
+            assets,
+            layout: &self.layout,
+            defaults: &self.defaults,
+            device,
+            needed,
+        });
+        if !reloaded.is_empty() {
+            self.last_logged = None;
+            self.rows.wake_where(|job| {
+                let rerun = job.plan().is_some_and(|plan| reloaded.contains(&plan.id));
+                if rerun {
+                    job.rerun();
+                }
+                rerun
+            });
+        }
+    }
+
     fn set_limits(&mut self, device: Option<&Device>) {
         let limit = |binding| device.map_or(u64::MAX, |device| device.max_bytes_of(binding));
         self.max_bytes = self.layout.bindings.iter().map(limit).collect();
@@ -226,6 +264,15 @@ impl Tables {
         Some(index)
     }
 
+    /// `None` if the type is not registered.
+    pub fn table_for(&mut self, job_type: TypeId, data: &JobData) -> Option<usize> {
+        let signature = data.signature();
+        match self.types.get(&job_type)?.tables.get(&signature) {
+            Some(&index) => Some(index),
+            None => self.add_table(job_type, signature, data.describe_own()),
+        }
+    }
+
     /// The job on `entity`, which is added if it is new. One whose signature changed starts afresh.
     pub fn find_or_add(
         &mut self,
@@ -233,12 +280,10 @@ impl Tables {
         entity: Entity,
         data: &JobData,
     ) -> Option<JobId> {
-        let signature = data.signature();
-        let index = match self.types.get(&job_type)?.tables.get(&signature) {
-            Some(&index) => index,
-            None => self.add_table(job_type, signature, data.describe_own())?,
-        };
-        if signature.is_some() && self.types[&job_type].table_of(entity) != Some(index) {
+        let index = self.table_for(job_type, data)?;
+        if self.types[&job_type].only_table.is_none()
+            && self.types[&job_type].table_of(entity) != Some(index)
+        {
             self.remove(job_type, entity);
             self.types.get_mut(&job_type)?.homes.insert(entity, index);
         }
@@ -289,6 +334,7 @@ impl Tables {
             phase: Phase::Requested,
             order: 0,
             rank: self.requests,
+            awaited: false,
         }
     }
 
@@ -312,6 +358,7 @@ impl Tables {
     pub fn detach(&mut self, error: &ComputeError) {
         let error = Arc::new(error.clone());
         self.removed.clear();
+        self.unrendered = None;
         for Table { rows, layout, .. } in &mut self.tables {
             rows.wake_where(|job| {
                 job.forget_gpu(layout, &error);

@@ -5,7 +5,7 @@ use bevy::{
     prelude::*,
 };
 
-use super::tables::Typed;
+use super::{loose::Bare, replies::Reply, tables::Typed};
 use crate::{
     ComputeDelivery, ComputeMode, ComputeOrder, ComputePlacement, declare::layout::JobData,
 };
@@ -19,6 +19,20 @@ pub(super) struct View<'w> {
     pub placement: Option<ComputePlacement>,
     pub order: ComputeOrder,
     pub disabled: bool,
+}
+
+impl View<'_> {
+    pub fn loose(reply: &Reply) -> Self {
+        Self {
+            data: &Bare,
+            changed: Tick::new(0),
+            mode: ComputeMode::Manual,
+            delivery: reply.delivery,
+            placement: reply.placement,
+            order: ComputeOrder::default(),
+            disabled: false,
+        }
+    }
 }
 
 pub(super) struct Viewer<'w> {

@@ -1,12 +1,11 @@
 //! A frame's commands, by the step that they go in.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
+use super::readiness::Findings;
 use crate::{
-    ComputeError,
-    commands::{Action, JobCommand, Patches},
+    commands::{JobCommand, Patches},
     declare::layout::JobData,
-    executor::group::Outside,
     schedule::Step,
 };
 
@@ -14,8 +13,7 @@ use crate::{
 pub(super) struct Scheduled<'w> {
     pub command: JobCommand,
     pub data: &'w JobData,
-    /// The error is why it only goes in order to fail.
-    pub outside: Result<Option<Box<Outside>>, Arc<ComputeError>>,
+    pub outside: Findings,
     /// Whether no other command's failure can reach it.
     pub independent: bool,
 }
@@ -24,8 +22,8 @@ pub(super) struct Scheduled<'w> {
 #[derive(Default)]
 pub(super) struct Wave<'w> {
     pub patches: Vec<Patches>,
-    /// By table and plan, which is 0 for all but runs. Each thread's share stays in its own list.
-    pub groups: BTreeMap<(u32, u64), Vec<Vec<Scheduled<'w>>>>,
+    /// By arenas and plan, which is 0 for all but runs. Each thread's share stays in its own list.
+    pub groups: BTreeMap<(usize, u64), Vec<Vec<Scheduled<'w>>>>,
 }
 
 #[derive(Default)]
@@ -41,14 +39,14 @@ impl<'w> Waves<'w> {
     }
 
     pub fn push(&mut self, step: Step, scheduled: Scheduled<'w>) {
-        let plan = if let Action::Run(run) = &scheduled.command.action {
-            run.plan().id
-        } else {
-            0
-        };
+        let plan = scheduled
+            .command
+            .action
+            .as_run()
+            .map_or(0, |run| run.plan().id);
         let groups = &mut self.by_step.entry(step).or_default().groups;
         let lists = groups
-            .entry((scheduled.command.job.table, plan))
+            .entry((scheduled.command.job.arenas(), plan))
             .or_insert_with(|| vec![std::mem::take(&mut self.spare)]);
         lists
             .last_mut()

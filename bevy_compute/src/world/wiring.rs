@@ -18,17 +18,22 @@ use super::{
     ComputeWorld,
     extract::Frame,
     inject::{WriteResults, deliver_answers, write_results},
+    loose::Bare,
     open::{ComputeExtract, ComputeInject, run_schedule},
     renderer::Renderer,
     view::Viewer,
 };
-use crate::{Compute, ComputeMode, ComputeSettings, ComputeStats};
+use crate::{Compute, ComputeMode, ComputePlacement, ComputeSettings, ComputeStats, Passes};
 
 #[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
 struct WakeJobs;
 
 pub(crate) fn add_runtime(world: &mut World) {
-    world.insert_resource(ComputeWorld::new());
+    let mut compute = ComputeWorld::new();
+    compute
+        .tables()
+        .add_type::<Bare>(world.register_component::<Bare>());
+    world.insert_resource(compute);
     world.init_resource::<ComputeSettings>();
     world.init_resource::<ComputeStats>();
     world.add_observer(age_ticks);
@@ -93,28 +98,61 @@ pub(crate) fn connect(world: &mut World) -> bool {
         })
 }
 
-/// Sends the frame's work to the GPU.
-pub(crate) fn extract(world: &mut World, renderer: Option<&mut dyn Renderer>) {
+/// Runs the systems that come before [`extract`].
+pub(crate) fn prepare_extract(world: &mut World) {
     world.flush();
     run_schedule(world, ComputeExtract);
     world.run_schedule(WakeJobs);
-    let stats = world.resource_scope(|world, mut compute: Mut<ComputeWorld>| {
-        compute.scope(|tables, backend, own_world| {
-            let renderer = renderer.map(|renderer| renderer as &mut dyn Renderer);
-            Frame {
-                viewer: Viewer::new(world),
-                settings: world.resource(),
-                tables,
-                backend,
-                renderer,
-                own_world,
-                jobs_copy_from_others: false,
-            }
-            .extract();
-            backend.stats()
-        })
+}
+
+/// Sends the frame's work to the GPU.
+pub(crate) fn extract(
+    world: &World,
+    compute: &mut ComputeWorld,
+    renderer: Option<&mut dyn Renderer>,
+) {
+    compute.scope(|tables, backend, own_world| {
+        let renderer = renderer.map(|renderer| renderer as &mut dyn Renderer);
+        Frame {
+            viewer: Viewer::new(world),
+            settings: world.resource(),
+            tables,
+            backend,
+            renderer,
+            own_world,
+            jobs_copy_from_others: false,
+        }
+        .extract();
     });
+}
+
+/// Instead of [`extract`], when the renderer is used in the middle of a frame: lets it see what has
+/// been submitted so far.
+pub(crate) fn catch_up(compute: &mut ComputeWorld, renderer: &mut dyn Renderer) {
+    compute.scope(|tables, backend, own_world| {
+        if let Ok(executor) = &mut backend.executor {
+            tables.hear(renderer.refresh(
+                own_world,
+                &mut executor.memory.textures,
+                &executor.device,
+            ));
+            executor.restore_vecs();
+            // Each run that it concerns is told.
+            _ = backend.submit(tables);
+        }
+    });
+}
+
+pub(crate) fn publish_stats(world: &mut World) {
+    let stats = world.resource::<ComputeWorld>().stats();
     world.resource_mut::<ComputeStats>().set_if_neq(stats);
+}
+
+/// Nothing can run, but every job must still be told so.
+pub(crate) fn extract_without_renderer(world: &mut World) {
+    prepare_extract(world);
+    world
+        .resource_scope(|world, mut compute: Mut<ComputeWorld>| extract(world, &mut compute, None));
 }
 
 pub(crate) fn inject(world: &mut World) {
@@ -164,13 +202,20 @@ fn wake_jobs<C: Compute>(
 
 fn add_job<C: Compute>(
     insert: On<Insert, C>,
-    jobs: Query<&C, Allow<Disabled>>,
+    jobs: Query<(&C, Option<&ComputeMode>, Option<&ComputePlacement>), Allow<Disabled>>,
     mut compute: ResMut<ComputeWorld>,
 ) {
-    if let Ok(job) = jobs.get(insert.entity) {
-        compute
-            .tables()
-            .find_or_add(TypeId::of::<C>(), insert.entity, job);
+    let tables = compute.tables();
+    if let Ok((data, mode, placement)) = jobs.get(insert.entity)
+        && let Some(id) = tables.find_or_add(TypeId::of::<C>(), insert.entity, data)
+        && let (rows, rules, plans) = tables.table_mut(id).parts()
+        && let Some(job) = rows.get_mut(id)
+    {
+        // A call for results at once must know what this job is going to write, and when.
+        (job.mode, job.placement) = (mode.copied().unwrap_or_default(), placement.copied());
+        if !rules.layout.shared.is_empty() {
+            plans.replan(job, data, rules.layout, &mut Passes::default());
+        }
     }
 }
 

@@ -1,36 +1,58 @@
 //! How systems and commands ask for runs and reads.
 
+mod futures;
+mod now;
+mod pending;
+pub(crate) mod values;
+
 use std::{any::TypeId, ops::Range};
 
 use bevy::{
-    ecs::{archetype::Archetypes, component::ComponentId, entity::Entities, system::SystemParam},
+    ecs::{
+        archetype::Archetypes,
+        component::ComponentId,
+        entity::Entities,
+        system::{SystemParam, SystemState},
+    },
     prelude::*,
 };
 
+pub use self::pending::Pending;
 use crate::{
-    Compute, ComputeError, ComputeFailed, ComputeWorld, Elements, Field, ImageField, ImageRegion,
-    commands::Part, declare::layout::job_name, world::request::Target,
+    Compute, ComputeError, ComputeFailed, ComputeSettings, ComputeStats, ComputeWorld, Elements,
+    Field, ImageField, ImageRegion, commands::Part, declare::layout::job_name,
+    world::request::Target,
 };
 
-/// Asks for runs and reads from a system. It does not conflict with any query.
+/// Asks for runs and reads from a system or an observer: as events, at once, or as futures.
 ///
-/// Each call returns an error, and has no other effect, if the entity does not hold the job, its
-/// type has no plugin, or it has [`MAX_QUEUED_REQUESTS`](crate::MAX_QUEUED_REQUESTS) waiting.
-/// Otherwise exactly one event answers it.
+/// It does not conflict with queries of your components. It borrows `Assets<Image>` mutably, which
+/// [`images`](Self::images) lends on, and `Assets<Shader>`.
 #[derive(SystemParam)]
 pub struct Gpu<'w> {
-    compute: ResMut<'w, ComputeWorld>,
+    pub(crate) compute: ResMut<'w, ComputeWorld>,
+    settings: Res<'w, ComputeSettings>,
+    pub(crate) images: Option<ResMut<'w, Assets<Image>>>,
+    shaders: Option<Res<'w, Assets<Shader>>>,
+    pub(crate) server: Option<Res<'w, AssetServer>>,
     entities: &'w Entities,
     archetypes: &'w Archetypes,
 }
 
+/// # Requests
+///
+/// Each of these returns an error, and has no other effect, if the entity does not hold the job, its
+/// type has no plugin, or it has [`MAX_QUEUED_REQUESTS`](crate::MAX_QUEUED_REQUESTS) waiting.
+/// Otherwise exactly one event answers it.
 impl Gpu<'_> {
     /// Runs the job on `entity` once, on the values that `job`, its component, has now.
     ///
     /// This is how a [`Manual`](crate::ComputeMode::Manual) job runs. In another mode the run is an
     /// extra one.
     pub fn request<C: Compute>(&mut self, entity: Entity, job: &C) -> Result<(), ComputeError> {
-        self.ask::<C>(entity, |compute, target| compute.request_run(target, job))
+        self.ask::<C, _>(entity, |compute, target| {
+            compute.request_run(target, job, None)
+        })
     }
 
     /// Reads a storage field or an image from the GPU, `staging` or not, into a
@@ -43,8 +65,8 @@ impl Gpu<'_> {
         entity: Entity,
         field: Field<C, T, S>,
     ) -> Result<(), ComputeError> {
-        self.ask::<C>(entity, |compute, target| {
-            compute.request_read(target, field.position, Part::Whole)
+        self.ask::<C, _>(entity, |compute, target| {
+            compute.request_read(target, field.position, Part::Whole, None)
         })
     }
 
@@ -55,8 +77,8 @@ impl Gpu<'_> {
         field: Field<C, T, S>,
         elements: Range<usize>,
     ) -> Result<(), ComputeError> {
-        self.ask::<C>(entity, |compute, target| {
-            compute.request_read(target, field.position, Part::Elements(elements))
+        self.ask::<C, _>(entity, |compute, target| {
+            compute.request_read(target, field.position, Part::Elements(elements), None)
         })
     }
 
@@ -67,8 +89,8 @@ impl Gpu<'_> {
         field: Field<C, T, S>,
         region: ImageRegion,
     ) -> Result<(), ComputeError> {
-        self.ask::<C>(entity, |compute, target| {
-            compute.request_read(target, field.position, Part::Region(region))
+        self.ask::<C, _>(entity, |compute, target| {
+            compute.request_read(target, field.position, Part::Region(region), None)
         })
     }
 
@@ -77,15 +99,66 @@ impl Gpu<'_> {
         self.compute.is_ready::<C>()
     }
 
-    fn ask<C: Compute>(
+    /// The counters as they are at this moment.
+    pub fn stats(&self) -> ComputeStats {
+        self.compute.stats()
+    }
+
+    /// The app's images. A system cannot take both a `Gpu` and `Assets<Image>`, so use these.
+    ///
+    /// # Errors
+    ///
+    /// [`ComputeError::NoRenderer`], if the app has no images.
+    pub fn images(&mut self) -> Result<&mut Assets<Image>, ComputeError> {
+        self.images.as_deref_mut().ok_or(ComputeError::NoRenderer)
+    }
+
+    fn ask<C: Compute, T>(
         &mut self,
         entity: Entity,
-        ask: impl FnOnce(&mut ComputeWorld, Target) -> Result<(), ComputeError>,
-    ) -> Result<(), ComputeError> {
+        ask: impl FnOnce(&mut ComputeWorld, Target) -> Result<T, ComputeError>,
+    ) -> Result<T, ComputeError> {
+        let has_component = self.components_of(entity);
+        ask(&mut self.compute, Target::new::<C>(entity, &has_component))
+    }
+}
+
+impl<'w> Gpu<'w> {
+    fn components_of(&self, entity: Entity) -> impl Fn(ComponentId) -> bool + use<'w> {
         let location = self.entities.get_spawned(entity).ok();
         let archetype = location.and_then(|location| self.archetypes.get(location.archetype_id));
-        let has_component = |id: ComponentId| archetype.is_some_and(|a| a.contains(id));
-        ask(&mut self.compute, Target::new::<C>(entity, &has_component))
+        move |id| archetype.is_some_and(|archetype| archetype.contains(id))
+    }
+}
+
+/// Gives exclusive systems a [`Gpu`].
+pub trait WorldGpuExt {
+    /// Calls `work` with one.
+    ///
+    /// # Errors
+    ///
+    /// What `work` returns, or [`ComputeError::NoRenderer`] if no `ComputePlugin` was added.
+    fn with_gpu<T>(
+        &mut self,
+        work: impl FnOnce(&mut Gpu) -> Result<T, ComputeError>,
+    ) -> Result<T, ComputeError>;
+}
+
+#[derive(Resource)]
+struct GpuState(Option<SystemState<Gpu<'static>>>);
+
+impl WorldGpuExt for World {
+    fn with_gpu<T>(
+        &mut self,
+        work: impl FnOnce(&mut Gpu) -> Result<T, ComputeError>,
+    ) -> Result<T, ComputeError> {
+        let kept = self.get_resource_or_insert_with(|| GpuState(None)).0.take();
+        let mut state = kept.unwrap_or_else(|| SystemState::new(self));
+        let result = state
+            .get_mut(self)
+            .map_or(Err(ComputeError::NoRenderer), |mut gpu| work(&mut gpu));
+        self.resource_mut::<GpuState>().0 = Some(state);
+        result
     }
 }
 
@@ -111,7 +184,7 @@ impl RequestRunExt for EntityWorldMut<'_> {
                         entity,
                         job: job_name::<C>(),
                     })?;
-                compute.request_run(Target::new::<C>(entity, &|_| true), job)
+                compute.request_run(Target::new::<C>(entity, &|_| true), job, None)
             });
             if let Err(error) = requested.unwrap_or_else(|| {
                 Err(ComputeError::NoPlugin {

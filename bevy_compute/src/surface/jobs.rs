@@ -1,0 +1,225 @@
+//! The jobs that draw. A surface's pixels are a `GpuVec`, so its draws are ordered, batched and
+//! flushed as any other runs are.
+
+use bevy::{
+    prelude::*,
+    render::render_resource::ShaderType,
+    shader::{ShaderDefVal, ShaderRef},
+};
+
+use super::{rects::Rects, style::Placement};
+use crate::{AsComputeBindGroup, Compute, ComputePlugin, GpuVec, Passes, wgsl};
+
+pub(super) fn install(app: &mut App) {
+    app.add_plugins((
+        ComputePlugin::<Fill>::default(),
+        ComputePlugin::<Rects>::default(),
+        ComputePlugin::<DrawPixels>::default(),
+        ComputePlugin::<DrawImage>::default(),
+        ComputePlugin::<ToImage>::default(),
+    ));
+}
+
+/// Rows of `0xAARRGGBB`, from the top left.
+pub(super) struct Pixels {
+    pub size: UVec2,
+    pub vec: GpuVec<u32>,
+}
+
+impl Pixels {
+    pub fn transparent(size: UVec2) -> Self {
+        Self {
+            size,
+            vec: GpuVec::zeroed(size.element_product() as usize),
+        }
+    }
+
+    pub fn share(&self) -> Self {
+        Self {
+            size: self.size,
+            vec: self.vec.share(),
+        }
+    }
+}
+
+#[derive(Component, AsComputeBindGroup)]
+pub(super) struct Fill(#[uniform(0)] pub u32, #[storage(1)] pub GpuVec<u32>);
+
+impl Compute for Fill {
+    fn compute_shader() -> ShaderRef {
+        wgsl!(include_str!("shaders/fill.wgsl"))
+    }
+}
+
+#[derive(Component, AsComputeBindGroup)]
+pub(super) struct ToImage(
+    #[uniform(0)] UVec2,
+    #[storage(1, read_only)] GpuVec<u32>,
+    #[storage_texture(2, dispatch)] Handle<Image>,
+);
+
+impl ToImage {
+    pub fn new(pixels: &Pixels, image: &Handle<Image>) -> Self {
+        Self(pixels.size, pixels.vec.share(), image.clone())
+    }
+}
+
+impl Compute for ToImage {
+    fn compute_shader() -> ShaderRef {
+        wgsl!(include_str!("shaders/to_image.wgsl"))
+    }
+}
+
+/// What an image's texels mean. `stamp.wgsl` goes by these numbers.
+#[derive(Clone, Copy)]
+pub(super) enum Encoding {
+    Srgb = 0,
+    Linear = 1,
+    /// Multiplied by alpha after it was made sRGB.
+    PremultipliedSrgb = 2,
+    /// Multiplied by alpha before it was made sRGB.
+    PremultipliedLinear = 3,
+}
+
+#[derive(ShaderType)]
+struct Stamp {
+    bounds: Vec4,
+    part: UVec4,
+    scale: Vec2,
+    /// The top left pixel that it touches.
+    first: UVec2,
+    width: u32,
+    source_width: u32,
+    mode: u32,
+    tint: u32,
+    interpolates: u32,
+    encoding: u32,
+}
+
+/// The pixels of a surface of `size` that `rect` touches, if there are any.
+pub(super) fn touched(rect: Rect, size: UVec2) -> Option<URect> {
+    let (min, max) = (
+        rect.min.floor().as_uvec2(),
+        rect.max.ceil().as_uvec2().min(size),
+    );
+    (rect.min.cmplt(rect.max).all() && min.cmplt(max).all()).then_some(URect { min, max })
+}
+
+impl Stamp {
+    /// Also returns how many pixels it touches on each axis.
+    fn new(
+        target: &Pixels,
+        source_size: UVec2,
+        placement: Placement,
+        encoding: Encoding,
+    ) -> Option<(Self, UVec2)> {
+        let whole = URect::from_corners(UVec2::ZERO, source_size);
+        let wanted = placement.part.unwrap_or(whole);
+        let part = Some(wanted.intersect(whole)).filter(|part| !part.is_empty())?;
+        // What is wanted from outside the source is left out, and the rest stays where it would be.
+        let stretch = placement
+            .size
+            .map_or(Vec2::ONE, |size| size / wanted.size().as_vec2());
+        let [min, max] = [part.min, part.max]
+            .map(|corner| placement.corner + (corner - wanted.min).as_vec2() * stretch);
+        let touched = touched(Rect { min, max }, target.size)?;
+        let stamp = Self {
+            bounds: (min, max).into(),
+            part: (part.min, part.max).into(),
+            scale: stretch.recip(),
+            first: touched.min,
+            width: target.size.x,
+            source_width: source_size.x,
+            mode: placement.blend as u32,
+            tint: placement.tint,
+            interpolates: placement.smooth.into(),
+            encoding: encoding as u32,
+        };
+        Some((stamp, touched.size()))
+    }
+}
+
+fn stamp_shader() -> ShaderRef {
+    wgsl!(concat!(
+        include_str!("shaders/blend.wgsl"),
+        include_str!("shaders/stamp.wgsl")
+    ))
+}
+
+#[derive(Component, AsComputeBindGroup)]
+pub(super) struct DrawPixels {
+    #[uniform(0)]
+    stamp: Stamp,
+    #[storage(1, dispatch)]
+    pixels: GpuVec<u32>,
+    #[storage(2, read_only)]
+    source: GpuVec<u32>,
+    touched: UVec2,
+}
+
+impl DrawPixels {
+    /// `None` if it would touch no pixel.
+    pub fn new(target: &Pixels, source: &Pixels, placement: Placement) -> Option<Self> {
+        let (stamp, touched) = Stamp::new(target, source.size, placement, Encoding::Srgb)?;
+        Some(Self {
+            stamp,
+            pixels: target.vec.share(),
+            source: source.vec.share(),
+            touched,
+        })
+    }
+}
+
+impl Compute for DrawPixels {
+    fn compute_shader() -> ShaderRef {
+        stamp_shader()
+    }
+
+    fn passes(&self, passes: &mut Passes) {
+        passes.run_main().over(self.touched);
+    }
+}
+
+#[derive(Component, AsComputeBindGroup)]
+pub(super) struct DrawImage {
+    #[uniform(0)]
+    stamp: Stamp,
+    #[storage(1, dispatch)]
+    pixels: GpuVec<u32>,
+    #[texture(2)]
+    source: Handle<Image>,
+    touched: UVec2,
+}
+
+impl DrawImage {
+    /// `None` if it would touch no pixel.
+    pub fn new(
+        target: &Pixels,
+        source: &Handle<Image>,
+        size: UVec2,
+        encoding: Encoding,
+        placement: Placement,
+    ) -> Option<Self> {
+        let (stamp, touched) = Stamp::new(target, size, placement, encoding)?;
+        Some(Self {
+            stamp,
+            pixels: target.vec.share(),
+            source: source.clone(),
+            touched,
+        })
+    }
+}
+
+impl Compute for DrawImage {
+    fn compute_shader() -> ShaderRef {
+        stamp_shader()
+    }
+
+    fn shader_defs() -> Vec<ShaderDefVal> {
+        vec!["FROM_IMAGE".into()]
+    }
+
+    fn passes(&self, passes: &mut Passes) {
+        passes.run_main().over(self.touched);
+    }
+}

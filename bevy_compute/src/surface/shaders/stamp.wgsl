@@ -1,0 +1,77 @@
+struct Stamp {
+    bounds: vec4f,
+    part: vec4u,
+    scale: vec2f,
+    first: vec2u,
+    width: u32,
+    source_width: u32,
+    mode: u32,
+    tint: u32,
+    interpolates: u32,
+    encoding: u32,
+}
+
+@group(0) @binding(0) var<uniform> stamp: Stamp;
+@group(0) @binding(1) var<storage, read_write> pixels: array<u32>;
+
+#ifdef FROM_IMAGE
+@group(0) @binding(2) var source: texture_2d<f32>;
+
+fn to_linear(c: vec3f) -> vec3f {
+    return select(pow((c + 0.055) / 1.055, vec3(2.4)), c / 12.92, c <= vec3(0.04045));
+}
+
+fn to_srgb(c: vec3f) -> vec3f {
+    return select(1.055 * pow(c, vec3(1.0 / 2.4)) - 0.055, c * 12.92, c <= vec3(0.0031308));
+}
+
+// `stamp.encoding` is an `Encoding`.
+fn fetch(at: vec2u) -> vec4u {
+    let texel = saturate(textureLoad(source, at, 0));
+    var color = texel.rgb;
+    switch stamp.encoding {
+        case 1u: { color = to_srgb(color); }
+        case 2u: { color /= max(texel.a, 1e-6); }
+        case 3u: { color = to_srgb(to_linear(color) / max(texel.a, 1e-6)); }
+        default: {}
+    }
+    return vec4u(saturate(vec4(color, texel.a)) * 255.0 + 0.5);
+}
+#else
+@group(0) @binding(2) var<storage, read> source: array<u32>;
+
+fn fetch(at: vec2u) -> vec4u {
+    return unpack(source[at.y * stamp.source_width + at.x]);
+}
+#endif
+
+fn fetch_within_part(at: vec2f) -> vec4u {
+    return fetch(vec2u(clamp(at, vec2f(stamp.part.xy), vec2f(stamp.part.zw - 1u))));
+}
+
+// Weighted by alpha, so that the colour of a transparent neighbour does not show.
+fn weighted(at: vec2f, weight: f32) -> vec4f {
+    let color = vec4f(fetch_within_part(at));
+    return vec4(color.rgb * color.a, color.a) * weight;
+}
+
+fn sample_at(position: vec2f) -> vec4u {
+    let corner = floor(position - 0.5);
+    let far = position - 0.5 - corner;
+    if stamp.interpolates == 0u || all(far == vec2(0.0)) {
+        return fetch_within_part(position);
+    }
+    let near = 1.0 - far;
+    let sum = weighted(corner, near.x * near.y) + weighted(corner + vec2(1.0, 0.0), far.x * near.y)
+        + weighted(corner + vec2(0.0, 1.0), near.x * far.y) + weighted(corner + 1.0, far.x * far.y);
+    return vec4u(vec4(sum.rgb / max(sum.a, 1e-6), sum.a) + 0.5);
+}
+
+@compute @workgroup_size(16, 8)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    let at = stamp.first + id.xy;
+    let position = vec2f(stamp.part.xy) + (vec2f(at) + 0.5 - stamp.bounds.xy) * stamp.scale;
+    let top = (sample_at(position) * unpack(stamp.tint) + 127u) / 255u;
+    let index = at.y * stamp.width + at.x;
+    pixels[index] = blend(top, pixels[index], stamp.mode, coverage(at, stamp.bounds));
+}

@@ -1,0 +1,18 @@
+//! Has `cargo test` compile the Rust in the manual.
+
+#![cfg(doctest)]
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {
+        $(#[doc = include_str!($path)] mod $name {})*
+    };
+}
+
+pages! {
+    readme: "../README.md",
+    bindings: "../docs/bindings.md",
+    passes: "../docs/passes.md",
+    read_now: "../docs/read-now.md",
+    surfaces: "../docs/surfaces.md",
+    timing: "../docs/timing.md",
+}
