@@ -13,13 +13,13 @@ use bevy_compute::prelude::*;
 use crate::support::{ADD, Add, Particles, Rig, Seen::*, add, particles};
 
 /// Bevy hears of a destroyed device at the first poll after.
-fn destroy_device(world: &World) {
+pub fn destroy_device(world: &World) {
     let device = world.resource::<RenderDevice>().wgpu_device();
     device.destroy();
     device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
 }
 
-fn recovering(app: &mut App) {
+pub fn recovering(app: &mut App) {
     app.insert_resource(RenderErrorHandler(|_, _, _| {
         RenderErrorPolicy::Recover(WgpuSettings::default().into())
     }));

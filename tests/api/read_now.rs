@@ -20,7 +20,7 @@ use crate::{
         ADD, Add, Bench, Particles, Rig, Seen::*, add, assert_mentions, assets_in, limits,
         particles, shader, with_and_without_pipelining,
     },
-    textures::data,
+    textures::{self, blank, data},
 };
 
 fn resident(step: u32, data: &GpuVec<u32>) -> Resident {
@@ -428,4 +428,129 @@ fn images_are_seen_as_they_are_at_the_call() {
         bench.frames(2);
         assert_eq!(on_gpu(&mut bench), [99; 24]);
     });
+}
+
+#[test]
+fn an_edit_after_a_call_that_failed_is_not_lost() {
+    let mut rig = Rig::<Add>::ready_with(
+        limits(|limits| limits.max_storage_buffer_binding_size = 1 << 20),
+        |_| {},
+    );
+    let job = rig.spawn(add(1, [0]));
+    rig.frames(2);
+    let result = run_on::<Add>(
+        rig.world(),
+        job,
+        |job| job.data = vec![0; 1 << 19],
+        Some(|job| job.data = vec![7]),
+    );
+    assert!(matches!(result, Err(ComputeError::TooLarge { .. })));
+    assert_eq!(rig.frames(3), [Done(add(1, [8]))]);
+}
+
+#[test]
+fn an_edit_that_the_call_has_seen_causes_no_second_run() {
+    let (mut bench, mut data) = (Bench::new(), GpuVec::from(vec![0]));
+    let image = blank(&mut bench, UVec3::ONE, TextureFormat::Rgba8Unorm);
+    let output = blank(&mut bench, UVec3::ONE, TextureFormat::Rgba8Unorm);
+    let adding = bench.spawn(resident(1, &data), ());
+    let brightening = bench.spawn(Brighten(image.clone(), output.clone()), ());
+    bench.frames(3);
+    let before = bench.stats().runs;
+
+    let set_texel = |bench: &mut Bench, value| {
+        bench
+            .world()
+            .resource_mut::<Assets<Image>>()
+            .get_mut(&image)
+            .unwrap()
+            .data = Some(vec![value; 4])
+    };
+    for edits_again in [false, true] {
+        data.set(0, 10).unwrap();
+        set_texel(&mut bench, 10 + u8::from(edits_again));
+        bench.world().run_now_on::<Resident>(adding).unwrap();
+        bench.world().run_now_on::<Brighten>(brightening).unwrap();
+        if edits_again {
+            data.set(0, 20).unwrap();
+            set_texel(&mut bench, 20);
+        }
+        bench.frames(3);
+        let (runs, value) = if edits_again { (6, 21) } else { (2, 11) };
+        assert_eq!(
+            (
+                bench.stats().runs - before,
+                textures::data(&bench, &output)[0]
+            ),
+            (runs, value)
+        );
+        assert_eq!(
+            bench.world().with_gpu(|gpu| gpu.read_vec_now(&data, ..)),
+            Ok(vec![value.into()])
+        );
+    }
+}
+
+#[test]
+fn a_lost_device_is_the_call_s_error_and_no_event() {
+    let mut rig = Rig::<Add>::ready_with(default(), crate::device_loss::recovering);
+    let job = rig.spawn(add(1, [0]));
+    rig.frames(2);
+    crate::device_loss::destroy_device(rig.world());
+    assert!(rig.world().run_now_on::<Add>(job).is_err());
+    assert_eq!(rig.frames(10), []);
+    rig.update_until(|world| world.run_now_on::<Add>(job).ok())
+        .unwrap();
+    assert_eq!(rig.job(job).data, [2]);
+}
+
+#[test]
+fn it_does_not_wait_for_a_task_pool_that_is_full() {
+    let pool = || bevy::tasks::AsyncComputeTaskPool::get();
+    let mut rig = Rig::<Add>::loading(default(), |_| {});
+    let (release, released) = mpsc::channel::<()>();
+    let released = Arc::new(Mutex::new(released));
+    for released in vec![released; pool().thread_num()] {
+        pool()
+            .spawn(async move { _ = released.lock().unwrap().recv() })
+            .detach();
+    }
+    rig.frames(1);
+    let mut job = add(1, [1]);
+    let result = rig.world().with_gpu(|gpu| gpu.run_now(&mut job));
+    drop(release);
+    assert_eq!((result, job.data), (Ok(()), vec![2]));
+}
+
+#[test]
+fn an_image_that_only_the_renderer_has_comes_a_frame_later_or_says_why_not() {
+    let mut bench = Bench::new();
+    for usage in [wgpu::TextureUsages::COPY_SRC, wgpu::TextureUsages::empty()] {
+        let mut image = Image::new(
+            Extent3d::default(),
+            TextureDimension::D2,
+            vec![9],
+            TextureFormat::R8Unorm,
+            bevy::asset::RenderAssetUsages::RENDER_WORLD,
+        );
+        image.texture_descriptor.usage =
+            wgpu::TextureUsages::TEXTURE_BINDING | wgpu::TextureUsages::COPY_DST | usage;
+        let image = bench.world().add_asset(image);
+        bench.frames(3);
+        let read = |bench: &mut Bench| {
+            bench
+                .world()
+                .with_gpu(|gpu| gpu.read_image_now(&image, default()))
+                .map(|image| image.data)
+        };
+        assert!(matches!(
+            read(&mut bench),
+            Err(ComputeError::NotReady { .. })
+        ));
+        bench.frames(1);
+        match usage.is_empty() {
+            true => assert_mentions(&read(&mut bench).unwrap_err().to_string(), &["`COPY_SRC`"]),
+            false => assert_eq!(read(&mut bench), Ok(Some(vec![9]))),
+        }
+    }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Device {
     adapter: RenderAdapter,
     pub limits: wgpu::Limits,
     pub capabilities: Capabilities,
+    /// Differs from that of any device before it.
+    pub epoch: u64,
     meter: Arc<Meter>,
 }
 
@@ -32,6 +34,7 @@ pub(crate) struct Device {
 pub(crate) struct Meter {
     pub objects_created: AtomicU64,
     pub bytes_held: AtomicU64,
+    devices: AtomicU64,
 }
 
 impl Device {
@@ -51,6 +54,7 @@ impl Device {
                 device.features(),
                 downlevel,
             ),
+            epoch: meter.devices.fetch_add(1, Relaxed),
             meter,
         }
     }

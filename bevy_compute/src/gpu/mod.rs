@@ -142,12 +142,35 @@ pub trait WorldGpuExt {
         &mut self,
         work: impl FnOnce(&mut Gpu) -> Result<T, ComputeError>,
     ) -> Result<T, ComputeError>;
+
+    /// As [`Gpu::run_now_on`].
+    ///
+    /// # Errors
+    ///
+    /// As that.
+    fn run_now_on<C: Compute>(&mut self, entity: Entity) -> Result<(), ComputeError>;
 }
 
 #[derive(Resource)]
 struct GpuState(Option<SystemState<Gpu<'static>>>);
 
 impl WorldGpuExt for World {
+    fn run_now_on<C: Compute>(&mut self, entity: Entity) -> Result<(), ComputeError> {
+        fn run<C: Compute>(
+            In(entity): In<Entity>,
+            mut gpu: Gpu,
+            mut jobs: Query<&mut C>,
+        ) -> Result<(), ComputeError> {
+            let job = jobs.get_mut(entity).map_err(|_| ComputeError::NotAJob {
+                entity,
+                job: job_name::<C>(),
+            })?;
+            gpu.run_now_on(entity, job)
+        }
+        self.run_system_cached_with(run::<C>, entity)
+            .unwrap_or(Err(ComputeError::NoRenderer))
+    }
+
     fn with_gpu<T>(
         &mut self,
         work: impl FnOnce(&mut Gpu) -> Result<T, ComputeError>,

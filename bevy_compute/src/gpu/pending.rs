@@ -14,7 +14,7 @@ use crate::{
 
 /// The answer to a run or a read, as a future. The work is done whether or not it is polled.
 ///
-/// It completes in the `PreUpdate` of a later frame, so await it in a task, or keep it and call
+/// It usually completes in the `PreUpdate` of a later frame, so await it in a task, or keep it and call
 /// [`try_take`](Self::try_take). Blocking on it in a system would keep that frame from coming.
 pub struct Pending<T>(Option<oneshot::Receiver<Result<T, ComputeError>>>);
 

@@ -13,6 +13,7 @@ use wgpu::TextureUsages;
 
 use super::{find_asset, prepare};
 use crate::{
+    declare::plan::Shared,
     executor::{
         device::Device,
         textures::{Texture, Textures, fingerprint},
@@ -26,15 +27,22 @@ pub(super) struct Drafts {
     open: HashMap<AssetId<Image>, Draft>,
     /// Last frame's, to be used again.
     spares: HashMap<AssetId<Image>, Texture>,
+    /// Why the last extract could not claim an image.
+    refusals: HashMap<AssetId<Image>, Unusable>,
+    /// That of the device which the textures here belong to.
+    epoch: u64,
     /// The images that the renderer has had, and so may have drawn to.
     pub rendered: HashSet<AssetId<Image>>,
     pub default_sampler: ImageSamplerDescriptor,
 }
 
+#[derive(Default)]
 pub(super) struct Draft {
     /// The texture that it stands in for.
     original: Option<Texture>,
     written: bool,
+    /// Whether it was made from the asset, and so has any edit of this frame that came before.
+    has_edit: bool,
     /// Whether it is claimed as a storage texture.
     storage: bool,
 }
@@ -43,9 +51,8 @@ pub(super) struct Draft {
 #[cfg(feature = "surfaces")]
 pub(crate) fn claim_early(own_world: &mut World, id: AssetId<Image>) {
     let draft = Draft {
-        original: None,
-        written: false,
         storage: true,
+        ..default()
     };
     own_world
         .get_resource_or_init::<Drafts>()
@@ -83,6 +90,7 @@ impl AssetAccess for Drafter<'_> {
         device: &Device,
     ) -> Result<bool, Unusable> {
         let drafts = self.own_world.get_resource_or_init::<Drafts>().into_inner();
+        drafts.follow(device);
         let current = textures.get(&id);
         let image = self.images.and_then(|images| images.get(id));
         let unedited = current.filter(|texture| image.is_none_or(|image| texture.matches(image)));
@@ -101,12 +109,8 @@ impl AssetAccess for Drafter<'_> {
                 image.data.is_none() || image.texture_descriptor.usage.intersects(gpu_writable);
             if current.is_none() && may_differ && drafts.rendered.contains(&id) {
                 // Only the renderer has its texels. This has it claimed at the next extract.
-                drafts.open.entry(id).or_insert(Draft {
-                    original: None,
-                    written: false,
-                    storage: usage.storage,
-                });
-                return Ok(false);
+                drafts.open.entry(id).or_default().storage |= usage.storage;
+                return drafts.refusals.get(&id).cloned().map_or(Ok(false), Err);
             }
             let storage = usage.storage || current.is_some_and(is_storage);
             let draft = device
@@ -114,12 +118,13 @@ impl AssetAccess for Drafter<'_> {
             let draft = draft
                 .unwrap_or_else(|error| Err(error.to_string()))
                 .map_err(Unusable::Unfit)?;
-            let original = textures.insert(id, draft);
-            drafts.open.entry(id).or_insert(Draft {
+            let (has_edit, original) = (unedited.is_none(), textures.insert(id, draft));
+            let open = drafts.open.entry(id).or_insert(Draft {
                 original,
-                written: false,
                 storage,
+                ..default()
             });
+            open.has_edit |= has_edit;
         }
         drafts.open.get_mut(&id).into_iter().for_each(|draft| {
             draft.written |= usage.written;
@@ -137,8 +142,19 @@ impl AssetAccess for Drafter<'_> {
 type SetAside = HashMap<AssetId<Image>, (Draft, Option<Texture>)>;
 
 impl Drafts {
+    /// Drops the textures of a device that is gone.
+    fn follow(&mut self, device: &Device) {
+        if std::mem::replace(&mut self.epoch, device.epoch) != device.epoch {
+            self.spares.clear();
+            self.open
+                .values_mut()
+                .for_each(|draft| draft.original = None);
+        }
+    }
+
     /// Puts the originals back in `textures`.
-    pub fn set_aside(&mut self, textures: &mut Textures) -> SetAside {
+    pub fn set_aside(&mut self, textures: &mut Textures, device: &Device) -> SetAside {
+        self.follow(device);
         let set_aside = self.open.drain().map(|(id, mut draft)| {
             let texture = textures.remove(&id);
             textures.extend(draft.original.take().map(|original| (id, original)));
@@ -152,19 +168,21 @@ impl Drafts {
     pub fn merge(
         &mut self,
         drafts: SetAside,
-        images: Option<&Assets<Image>>,
+        (images, edited): (Option<&Assets<Image>>, &HashSet<Shared>),
         textures: &mut Textures,
         device: &Device,
         mut claim: impl FnMut(AssetId<Image>, bool, &mut Textures) -> Result<bool, Unusable>,
     ) {
         self.spares.clear();
+        self.refusals.clear();
         for (id, (draft, drafted)) in drafts {
             match (claim(id, draft.storage, textures), drafted) {
                 (Ok(true), Some(drafted)) => {
-                    // An edit that came after the draft wins.
-                    let unedited = images
-                        .and_then(|images| images.get(id))
-                        .is_none_or(|image| drafted.matches(image));
+                    // An edit that the draft has not seen wins.
+                    let unedited = (draft.has_edit || !edited.contains(&Shared::Image(id)))
+                        && images
+                            .and_then(|images| images.get(id))
+                            .is_none_or(|image| drafted.matches(image));
                     if let Some(texture) = textures
                         .get_mut(&id)
                         .filter(|texture| unedited && texture.is_like(&drafted))
@@ -179,9 +197,18 @@ impl Drafts {
                 }
                 (Ok(false), drafted) => {
                     let original = drafted.and_then(|drafted| textures.insert(id, drafted));
-                    self.open.insert(id, Draft { original, ..draft });
+                    // This frame's jobs may write it.
+                    self.open.insert(
+                        id,
+                        Draft {
+                            original,
+                            written: true,
+                            ..draft
+                        },
+                    );
                 }
-                _ => {}
+                (Err(refusal), _) => _ = self.refusals.insert(id, refusal),
+                (Ok(true), None) => {}
             }
         }
     }

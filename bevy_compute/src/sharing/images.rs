@@ -58,7 +58,7 @@ impl Images {
         textures: &mut Textures,
         device: &Device,
     ) -> AssetNews {
-        let drafted = drafts.set_aside(textures);
+        let drafted = drafts.set_aside(textures, device);
         let mut news = AssetNews::default();
         for event in main
             .get_resource()
@@ -107,7 +107,7 @@ impl Images {
 
         drafts.merge(
             drafted,
-            main.get_resource(),
+            (main.get_resource(), &news.edited),
             textures,
             device,
             |id, storage, textures| self.claim(id, storage, (main, render), textures, device),

@@ -133,17 +133,12 @@ impl Canvas<'_> {
         self.require_drawing("end_draw")?;
         let (entity, image) = (self.entity, self.sheet()?.image.clone());
         let pixels = self.host.compute().commit(entity)?;
-        self.host.lend(&mut |gpu| {
-            let images = gpu.images()?;
-            if images
-                .get(&image)
-                .is_some_and(|image| image.size() != pixels.size)
-                && let Some(mut image) = images.get_mut(&image)
-            {
-                image.texture_descriptor.size = extent(pixels.size);
-            }
-            gpu.compute.paint(entity, ToImage::new(&pixels, &image), ())
-        })?;
+        if self.sheet()?.image_size != pixels.size {
+            self.resize_image(&image, pixels.size)?;
+        }
+        self.host
+            .compute()
+            .paint(entity, ToImage::new(&pixels, &image), ())?;
         self.sheet()?.is_drawing = false;
         let sheets = self.host.compute().sheets();
         sheets.showings += 1;
@@ -190,6 +185,31 @@ impl Canvas<'_> {
         let sheet = self.sheet()?;
         let (has_batch, key) = (sheet.has_batch(), Shared::Vec(sheet.pixels.vec.shared.id));
         Ok(has_batch || self.host.compute().is_about_to_write(key))
+    }
+
+    /// An edit of an image takes effect before all the work that is waiting, so what uses the image
+    /// at its old size is sent first.
+    fn resize_image(&mut self, image: &Handle<Image>, size: UVec2) -> Result<(), ComputeError> {
+        let inputs = Inputs {
+            writes: vec![Shared::Image(image.id())],
+            ..default()
+        };
+        let rendered = self.host.world().map_or(Ok(()), |world| {
+            layers::render(world, Wanted::NeededBy(&inputs))
+        });
+        self.host.lend(&mut |gpu| {
+            // What cannot be sent yet sees the image cut to its new size. That must not stop a drawing.
+            _ = rendered
+                .clone()
+                .and_then(|()| gpu.now(|now| now.flush(Goal::reading(&inputs))));
+            gpu.images()?
+                .get_mut(image)
+                .into_iter()
+                .for_each(|mut image| image.texture_descriptor.size = extent(size));
+            Ok(())
+        })?;
+        self.sheet()?.image_size = size;
+        Ok(())
     }
 
     pub(super) fn sheet(&mut self) -> Result<&mut Sheet, ComputeError> {

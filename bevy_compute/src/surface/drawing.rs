@@ -1,6 +1,6 @@
 //! The draw calls.
 
-use std::any::TypeId;
+use std::{any::TypeId, sync::Arc};
 
 use bevy::{camera::visibility::RenderLayers, prelude::*};
 
@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     Compute, ComputeError, Pending,
-    declare::plan::{Inputs, SceneUse, Shared},
+    declare::{
+        gpu_vec::SharedVec,
+        plan::{Inputs, SceneUse, Shared},
+    },
     sharing::find_asset,
 };
 
@@ -128,19 +131,24 @@ impl Canvas<'_> {
         Ok(pending)
     }
 
-    /// Draws an entity once, through the surface's camera: a sprite, a mesh, text, with any
+    /// Draws an entity once, through the surface's camera: a sprite, a mesh, text, a light, with any
     /// children. It exists only while it is rendered, and no other camera sees it.
     ///
-    /// Entities that are drawn one after another are rendered together. In 2D the later one is in
+    /// Entities that are drawn one after another are rendered together, with the camera and the
+    /// assets as they are then; a [`flush`](Self::flush) settles that. In 2D the later one is in
     /// front where their `z` is equal. One whose assets are still loading is left out.
     pub fn draw(&mut self, bundle: impl Bundle) -> Result<(), ComputeError> {
         let open = self.require_drawing("draw")?.open_layer;
         let (counters, layers) = (self.scene_counters(), &self.host.compute().sheets().layers);
-        let rank = match open
-            .filter(|(rank, at_start)| *at_start == counters && layers.contains_key(rank))
-        {
+        let is_open = |(rank, at_start): &(u64, _)| {
+            *at_start == counters
+                && layers
+                    .get(rank)
+                    .is_some_and(|layer| versions(&layer.vecs.0) == layer.vecs.1)
+        };
+        let rank = match open.filter(is_open) {
             Some((rank, _)) => rank,
-            None => self.add_layer("draw", RenderLayers::none())?,
+            None => self.add_layer("draw", RenderLayers::none(), |_, _| Ok(()))?,
         };
         let sheet = self.sheet()?;
         (sheet.open_layer, sheet.copy.is_current) = (Some((rank, counters)), false);
@@ -154,13 +162,14 @@ impl Canvas<'_> {
 
     /// Draws the world's own entities that are on those layers, through the surface's camera.
     ///
-    /// From [the world](crate::WorldSurfaceExt::surface), they are rendered as they are at this
-    /// call. From a [`Gpu`](crate::Gpu), as they are at the end of `Update`.
+    /// From a [`Gpu`](crate::Gpu), they are rendered as they are at the end of `Update`. From
+    /// [the world](crate::WorldSurfaceExt::surface) they are rendered in this call, which can then
+    /// fail as a [load](Self::load_pixels) can, and draw nothing.
     pub fn draw_world(&mut self, shown: RenderLayers) -> Result<(), ComputeError> {
-        let rank = self.add_layer("draw_world", shown)?;
-        self.host.world().map_or(Ok(()), |world| {
-            layers::render_or_leave(world, Wanted::Layers(&[rank]))
+        self.add_layer("draw_world", shown, |world, rank| {
+            layers::render(world, Wanted::Layers(&[rank]))
         })
+        .map(drop)
     }
 
     fn join_batch(&mut self, call: &'static str) -> Result<&mut Sheet, ComputeError> {
@@ -184,20 +193,30 @@ impl Canvas<'_> {
         [compute.sheets().showings, compute.scene_changes()]
     }
 
-    /// Returns the rank of its gate.
-    fn add_layer(&mut self, call: &'static str, shown: RenderLayers) -> Result<u64, ComputeError> {
+    /// Returns the rank of its gate. An error from `with_world` takes the layer back.
+    fn add_layer(
+        &mut self,
+        call: &'static str,
+        shown: RenderLayers,
+        with_world: fn(&mut World, u64) -> Result<(), ComputeError>,
+    ) -> Result<u64, ComputeError> {
         let (surface, pixels) = (self.entity, self.next_draw(call)?);
         let compute = self.host.compute();
-        let texture = compute.scratch(surface, Use::Layer)?;
-        let on_show = compute
-            .sheets()
+        let (texture, vecs) = (
+            compute.scratch(surface, Use::Layer)?,
+            compute.queue_shown_patches(),
+        );
+        let sheets = compute.sheets();
+        let on_show = sheets
             .all
             .values()
             .flatten()
             .filter(|sheet| sheet.may_be_on_show());
         let inputs = Inputs {
             reads: on_show
-                .map(|sheet| Shared::Image(sheet.image.id()))
+                .map(|sheet| sheet.image.id())
+                .chain(sheets.orphans.iter().copied())
+                .map(Shared::Image)
                 .collect(),
             // The second stands for its camera, which renders one layer at a time.
             writes: vec![
@@ -207,11 +226,27 @@ impl Canvas<'_> {
             scene: Some(SceneUse::Draws),
             ..default()
         };
+        let (rank, at_start) = (compute.add_gate(inputs), versions(&vecs));
+        let layer = Layer {
+            surface,
+            texture: texture.clone(),
+            shown,
+            lens: None,
+            vecs: (vecs, at_start),
+            spawns: Vec::new(),
+        };
+        compute.sheets().layers.insert(rank, layer);
+
+        let rendered = self
+            .host
+            .world()
+            .map_or(Ok(()), |world| with_world(world, rank));
+        let compute = self.host.compute();
+        rendered.inspect_err(|_| _ = compute.withdraw_layer(rank))?;
         let encoding = match compute.sheet(surface)?.blends_in_srgb {
             true => Encoding::PremultipliedSrgb,
             false => Encoding::PremultipliedLinear,
         };
-        let rank = compute.add_gate(inputs);
         let job = DrawImage::new(
             &pixels,
             &texture.0,
@@ -219,16 +254,12 @@ impl Canvas<'_> {
             encoding,
             Placement::at(Vec2::ZERO),
         );
-        compute.sheets().layers.insert(
-            rank,
-            Layer {
-                surface,
-                texture: texture.clone(),
-                shown,
-                spawns: Vec::new(),
-            },
-        );
         job.map_or(Ok(()), |job| compute.paint(surface, job, texture))?;
         Ok(rank)
     }
+}
+
+/// Grows whenever any of them is edited.
+fn versions(vecs: &[Arc<SharedVec>]) -> u64 {
+    vecs.iter().map(|vec| vec.state().version).sum()
 }

@@ -6,14 +6,16 @@ use bevy::{
     app::MainScheduleOrder,
     asset::RenderAssetUsages,
     camera::CameraOutputMode,
-    ecs::{entity_disabling::Disabled, query::Allow, schedule::ScheduleLabel},
+    ecs::{
+        entity_disabling::Disabled, query::Allow, resource::IsResource, schedule::ScheduleLabel,
+    },
     prelude::*,
 };
 use wgpu::{TextureDimension, TextureFormat};
 
 use super::{
     Surface,
-    camera::{self, layers, out_of_turn::Unextracted, window::Presenter},
+    camera::{self, Lens, layers, out_of_turn::Unextracted, window::Presenter},
     sheets::{Sheet, extent},
 };
 use crate::{
@@ -79,13 +81,24 @@ fn add_surface(
 
 fn remove_surface(
     discard: On<Discard, Surface>,
+    cameras: Query<EntityRef, (With<Surface>, Without<IsResource>)>,
     mut compute: ResMut<ComputeWorld>,
     mut commands: Commands,
 ) {
-    compute.sheets().all.remove(&discard.entity);
-    commands
-        .entity(discard.entity)
-        .queue_silenced(camera::detach);
+    let (entity, sheets) = (discard.entity, compute.sheets());
+    if let Some(Ok(sheet)) = sheets.all.remove(&entity) {
+        sheets
+            .orphans
+            .extend(sheet.may_be_on_show().then(|| sheet.image.id()));
+    }
+    for layer in sheets
+        .layers
+        .values_mut()
+        .filter(|layer| layer.surface == entity && layer.lens.is_none())
+    {
+        layer.lens = cameras.get(entity).ok().and_then(Lens::of);
+    }
+    commands.entity(entity).queue_silenced(camera::detach);
 }
 
 fn start(
@@ -106,6 +119,9 @@ fn start(
             }
         }
     }
+    let mut orphans = std::mem::take(&mut compute.sheets().orphans);
+    orphans.retain(|&image| compute.is_about_to_write(Shared::Image(image)));
+    compute.sheets().orphans = orphans;
     compute.with_scratches(|scratches, executor| scratches.drop_unused(executor));
 }
 

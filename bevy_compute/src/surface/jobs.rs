@@ -70,15 +70,26 @@ impl Compute for ToImage {
     }
 }
 
-/// What an image's texels mean. `stamp.wgsl` goes by these numbers.
+/// What an image's texels mean.
 #[derive(Clone, Copy)]
 pub(super) enum Encoding {
-    Srgb = 0,
-    Linear = 1,
+    Srgb,
+    Linear,
     /// Multiplied by alpha after it was made sRGB.
-    PremultipliedSrgb = 2,
+    PremultipliedSrgb,
     /// Multiplied by alpha before it was made sRGB.
-    PremultipliedLinear = 3,
+    PremultipliedLinear,
+}
+
+impl Encoding {
+    fn def(self) -> Option<&'static str> {
+        match self {
+            Self::Srgb => None,
+            Self::Linear => Some("LINEAR"),
+            Self::PremultipliedSrgb => Some("PREMULTIPLIED_SRGB"),
+            Self::PremultipliedLinear => Some("PREMULTIPLIED_LINEAR"),
+        }
+    }
 }
 
 #[derive(ShaderType)]
@@ -92,8 +103,6 @@ struct Stamp {
     source_width: u32,
     mode: u32,
     tint: u32,
-    interpolates: u32,
-    encoding: u32,
 }
 
 /// The pixels of a surface of `size` that `rect` touches, if there are any.
@@ -106,13 +115,12 @@ pub(super) fn touched(rect: Rect, size: UVec2) -> Option<URect> {
 }
 
 impl Stamp {
-    /// Also returns how many pixels it touches on each axis.
     fn new(
         target: &Pixels,
         source_size: UVec2,
         placement: Placement,
         encoding: Encoding,
-    ) -> Option<(Self, UVec2)> {
+    ) -> Option<(Self, Variant)> {
         let whole = URect::from_corners(UVec2::ZERO, source_size);
         let wanted = placement.part.unwrap_or(whole);
         let part = Some(wanted.intersect(whole)).filter(|part| !part.is_empty())?;
@@ -132,10 +140,37 @@ impl Stamp {
             source_width: source_size.x,
             mode: placement.blend as u32,
             tint: placement.tint,
-            interpolates: placement.smooth.into(),
-            encoding: encoding as u32,
         };
-        Some((stamp, touched.size()))
+        let is_aligned = stretch == Vec2::ONE && min.fract() == Vec2::ZERO;
+        Some((
+            stamp,
+            Variant {
+                touched: touched.size(),
+                interpolates: placement.smooth && !is_aligned,
+                mixes: placement.blend.mixes(),
+                encoding,
+            },
+        ))
+    }
+}
+
+/// What a stamp's dispatch is. A software driver runs every branch, so those not taken are left out.
+struct Variant {
+    touched: UVec2,
+    interpolates: bool,
+    mixes: bool,
+    encoding: Encoding,
+}
+
+impl Variant {
+    fn add_to(&self, passes: &mut Passes) {
+        let pass = passes.run_main().over(self.touched);
+        let defs = [
+            self.interpolates.then_some("INTERPOLATES"),
+            self.mixes.then_some("MIXES"),
+            self.encoding.def(),
+        ];
+        defs.into_iter().flatten().for_each(|def| _ = pass.def(def));
     }
 }
 
@@ -154,18 +189,18 @@ pub(super) struct DrawPixels {
     pixels: GpuVec<u32>,
     #[storage(2, read_only)]
     source: GpuVec<u32>,
-    touched: UVec2,
+    variant: Variant,
 }
 
 impl DrawPixels {
     /// `None` if it would touch no pixel.
     pub fn new(target: &Pixels, source: &Pixels, placement: Placement) -> Option<Self> {
-        let (stamp, touched) = Stamp::new(target, source.size, placement, Encoding::Srgb)?;
+        let (stamp, variant) = Stamp::new(target, source.size, placement, Encoding::Srgb)?;
         Some(Self {
             stamp,
             pixels: target.vec.share(),
             source: source.vec.share(),
-            touched,
+            variant,
         })
     }
 }
@@ -176,7 +211,7 @@ impl Compute for DrawPixels {
     }
 
     fn passes(&self, passes: &mut Passes) {
-        passes.run_main().over(self.touched);
+        self.variant.add_to(passes);
     }
 }
 
@@ -188,7 +223,7 @@ pub(super) struct DrawImage {
     pixels: GpuVec<u32>,
     #[texture(2)]
     source: Handle<Image>,
-    touched: UVec2,
+    variant: Variant,
 }
 
 impl DrawImage {
@@ -200,12 +235,12 @@ impl DrawImage {
         encoding: Encoding,
         placement: Placement,
     ) -> Option<Self> {
-        let (stamp, touched) = Stamp::new(target, size, placement, encoding)?;
+        let (stamp, variant) = Stamp::new(target, size, placement, encoding)?;
         Some(Self {
             stamp,
             pixels: target.vec.share(),
             source: source.clone(),
-            touched,
+            variant,
         })
     }
 }
@@ -220,6 +255,6 @@ impl Compute for DrawImage {
     }
 
     fn passes(&self, passes: &mut Passes) {
-        passes.run_main().over(self.touched);
+        self.variant.add_to(passes);
     }
 }

@@ -59,7 +59,8 @@ impl Surface {
 /// Makes [`Surface`]s work.
 ///
 /// It renders entities out of turn, so it takes the render sub-app out of the `App` once that has
-/// started, as pipelined rendering does. It also sets the executors of `PostUpdate` and `RenderGraph`.
+/// started, as pipelined rendering does. It also sets the executors of `PostUpdate` and of the
+/// render app's schedules.
 #[derive(Default)]
 pub struct SurfacePlugin;
 

@@ -25,6 +25,7 @@ pub(super) struct RectBatch {
     paints: Vec<UVec2>,
     /// A tile's row and column, and then a rectangle that touches it.
     entries: Vec<(u16, u16, u32)>,
+    mixes: bool,
 }
 
 impl RectBatch {
@@ -43,6 +44,7 @@ impl RectBatch {
         }
         self.bounds.push((rect.min, rect.max).into());
         self.paints.push(UVec2::new(color, blend as u32));
+        self.mixes |= blend.mixes();
     }
 
     pub fn is_empty(&self) -> bool {
@@ -58,6 +60,7 @@ impl RectBatch {
             bounds,
             paints,
             mut entries,
+            mixes,
         } = self;
         entries.sort_unstable();
         let mut end = 0;
@@ -73,6 +76,7 @@ impl RectBatch {
             pixels: pixels.vec.share(),
             bounds,
             paints,
+            mixes,
             tiles: tiles.collect(),
             lists: entries.iter().map(|&(.., rect)| rect).collect(),
         }
@@ -96,6 +100,7 @@ pub(super) struct Rects {
     tiles: Vec<UVec4>,
     #[storage(5, read_only)]
     lists: Vec<u32>,
+    mixes: bool,
 }
 
 impl Compute for Rects {
@@ -111,6 +116,9 @@ impl Compute for Rects {
     }
 
     fn passes(&self, passes: &mut Passes) {
-        passes.run_main().workgroups(self.tiles.len() as u32);
+        let pass = passes.run_main().workgroups(self.tiles.len() as u32);
+        if self.mixes {
+            pass.def("MIXES");
+        }
     }
 }

@@ -10,6 +10,7 @@ use std::{
 use bevy::{camera::visibility::RenderLayers, ecs::entity::EntityHashMap, prelude::*};
 
 use super::{
+    camera::Lens,
     jobs::{Fill, Pixels},
     rects::RectBatch,
     scratch::{Scratch, Scratches},
@@ -17,7 +18,7 @@ use super::{
 use crate::{
     Compute, ComputeDelivery, ComputeError, ComputePlacement, ComputeWorld,
     commands::Action,
-    declare::layout::job_name,
+    declare::{gpu_vec::SharedVec, layout::job_name},
     world::replies::{Recipient, Reply},
 };
 
@@ -34,6 +35,8 @@ pub(super) struct Sheets {
     pub layers: BTreeMap<u64, Layer>,
     /// Counts the calls after which an entity may show a surface differently.
     pub showings: u64,
+    /// The images of surfaces that are gone, while they may still be about to be written.
+    pub orphans: Vec<AssetId<Image>>,
     pub scratches: Scratches,
     pub failures: Failures,
 }
@@ -42,6 +45,7 @@ pub(super) struct Sheet {
     pub pixels: Pixels,
     /// What `end_draw` writes.
     pub image: Handle<Image>,
+    pub image_size: UVec2,
     pub is_drawing: bool,
     /// Whether its camera does, as of when the surface was inserted.
     pub blends_in_srgb: bool,
@@ -79,6 +83,10 @@ pub(super) struct Layer {
     pub texture: Scratch,
     /// The world's own entities that it shows.
     pub shown: RenderLayers,
+    /// There once its surface is gone. Another may have been drawn with it.
+    pub lens: Option<Lens>,
+    /// What materials can show, and the sum of their versions at its start.
+    pub vecs: (Vec<Arc<SharedVec>>, u64),
     pub spawns: Vec<Box<dyn FnOnce(&mut World) -> Entity + Send + Sync>>,
 }
 
@@ -97,6 +105,7 @@ impl Sheet {
         Self {
             pixels: Pixels::transparent(size),
             image,
+            image_size: size,
             is_drawing: false,
             blends_in_srgb,
             copy: default(),
@@ -202,6 +211,12 @@ impl ComputeWorld {
         }
         let reply = self.sheets().reply(surface, Box::new(move |_| drop(kept)));
         self.enqueue(id, action, Some(reply))
+    }
+
+    /// Returns its surface.
+    pub(super) fn withdraw_layer(&mut self, rank: u64) -> Option<Entity> {
+        self.remove_gates(&[rank]);
+        Some(self.sheets().layers.remove(&rank)?.surface)
     }
 
     pub(super) fn scratch(

@@ -40,6 +40,13 @@ pub enum Blend {
     Difference = 8,
 }
 
+impl Blend {
+    /// Whether its shader needs the `MIXES` def.
+    pub(super) fn mixes(self) -> bool {
+        !matches!(self, Self::Over | Self::Replace)
+    }
+}
+
 /// Where and how a surface or an image is drawn. A `Vec2` is [`at`](Self::at), and a `Rect` is
 /// [`filling`](Self::filling).
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -108,18 +108,21 @@ impl Backend {
     }
 
     /// Makes ready for work in the middle of a frame.
-    pub fn resume(&self, tables: &Tables) -> Result<(), ComputeError> {
-        let executor = self
-            .executor
-            .as_ref()
-            .map_err(|error| ComputeError::clone(error))?;
-        if tables.unrendered.is_none() {
-            // The render graph does not run in every frame.
-            executor
-                .graph
-                .submit_through(ComputePlacement::AfterCameras);
-        }
-        Ok(())
+    pub fn resume(&mut self, tables: &mut Tables) -> Result<(), ComputeError> {
+        let is_rendered = tables.unrendered.is_none();
+        self.attempt(tables, |executor| {
+            // Touching the staging memory of a lost device would panic.
+            if executor.device.is_lost() {
+                return Err(ComputeError::DeviceLost);
+            }
+            if is_rendered {
+                // The render graph does not run in every frame.
+                executor
+                    .graph
+                    .submit_through(ComputePlacement::AfterCameras);
+            }
+            Ok(())
+        })
     }
 
     pub fn update_memory(&mut self, tables: &mut Tables) {

@@ -12,6 +12,7 @@ use crate::{
         gpu_vec::SharedVec,
         plan::{Inputs, Shared},
     },
+    executor::textures::Textures,
 };
 
 impl Tables {
@@ -61,6 +62,7 @@ impl Tables {
             arrived,
             camera_targets,
         }: AssetNews,
+        textures: &Textures,
     ) {
         self.camera_targets = camera_targets;
         edited.extend(self.edited_vecs());
@@ -75,8 +77,10 @@ impl Tables {
             .filter(|table| !table.layout.shared.is_empty() || table.plans.has_others())
         {
             table.rows.wake_where(|job| {
-                let concerns =
-                    |key| edited.contains(key) || (job.failure.is_some() && arrived.contains(key));
+                let concerns = |key| {
+                    (edited.contains(key) && !job.has_seen(key, textures))
+                        || (job.failure.is_some() && arrived.contains(key))
+                };
                 let rerun = job
                     .inputs()
                     .is_some_and(|inputs| inputs.touches().any(concerns));

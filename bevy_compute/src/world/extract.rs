@@ -12,8 +12,8 @@ use super::{
     view::{View, Viewer},
 };
 use crate::{
-    ComputeSettings,
-    commands::{Command, JobId, Patches, SharedPlan},
+    ComputeDelivery, ComputeSettings,
+    commands::{Command, JobCommand, JobId, Patches, Run, SharedPlan},
     declare::plan::Inputs,
     shader::sources::ShaderAssets,
 };
@@ -51,11 +51,12 @@ impl<'w> Frame<'_, 'w> {
         self.poll_shaders(&events, |_| true);
 
         if let (Some(renderer), Ok(executor)) = (&mut self.renderer, &mut self.backend.executor) {
-            self.tables.hear(renderer.refresh(
+            let news = renderer.refresh(
                 self.own_world,
                 &mut executor.memory.textures,
                 &executor.device,
-            ));
+            );
+            self.tables.hear(news, &executor.memory.textures);
         }
         self.tables.cancel_replies();
         self.tables.revive_heirs();
@@ -120,6 +121,36 @@ impl<'w> Frame<'_, 'w> {
         };
         for table in self.tables.tables.iter_mut().filter(|table| filter(table)) {
             table.poll_shaders(assets, self.backend.device(), &[]);
+        }
+        // Draws on a surface show in the frame that they were made in, so they do not wait for a task.
+        let Tables {
+            queue,
+            tables,
+            replies,
+            ..
+        } = &mut *self.tables;
+        for JobCommand {
+            ticket,
+            job,
+            action,
+        } in queue.iter().filter_map(Command::as_request)
+        {
+            let table = &mut tables[job.table as usize];
+            if let Some(plan) = action.as_run().map(Run::plan)
+                && table.plans.status(plan).is_none()
+                && replies
+                    .get(&ticket.rank)
+                    .is_some_and(|(_, reply)| reply.delivery == ComputeDelivery::NextFrame)
+            {
+                table.poll_shaders(
+                    &ShaderAssets {
+                        events: &[],
+                        ..*assets
+                    },
+                    self.backend.device(),
+                    &plan.plan.kernels,
+                );
+            }
         }
     }
 

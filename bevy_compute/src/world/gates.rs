@@ -26,16 +26,18 @@ impl<'a> Goal<'a> {
 }
 
 impl ComputeWorld {
-    /// Returns its rank. It comes after the edits so far of what materials can show.
-    pub(crate) fn add_gate(&mut self, inputs: Inputs) -> u64 {
+    /// Makes commands of the edits so far of the `GpuVec`s that materials can show, and returns those.
+    pub(crate) fn queue_shown_patches(&mut self) -> Vec<Arc<SharedVec>> {
         let tables = self.tables();
         let vecs = tables.vecs.values().filter_map(|(vec, _)| vec.upgrade());
-        for vec in vecs
-            .filter(|vec| vec.state().has_handle)
-            .collect::<Vec<_>>()
-        {
-            tables.queue_patches(&vec);
-        }
+        let shown: Vec<_> = vecs.filter(|vec| vec.state().has_handle).collect();
+        shown.iter().for_each(|vec| tables.queue_patches(vec));
+        shown
+    }
+
+    /// Returns its rank.
+    pub(crate) fn add_gate(&mut self, inputs: Inputs) -> u64 {
+        let tables = self.tables();
         let ticket = tables.next_ticket();
         tables.queue.push(Command::Gate(ticket, Box::new(inputs)));
         ticket.rank

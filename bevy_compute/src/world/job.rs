@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
-use bevy::ecs::{
-    change_detection::{DetectChanges, Mut, Tick},
-    entity::Entity,
+use bevy::{
+    asset::AssetId,
+    ecs::{
+        change_detection::{DetectChanges, Mut, Tick},
+        entity::Entity,
+    },
+    image::Image,
 };
 
 use super::{
@@ -18,9 +22,9 @@ use crate::{
         binding_set::BindingSet,
         layout::{JobData, JobLayout},
         passes::KernelKey,
-        plan::Inputs,
+        plan::{Inputs, Shared},
     },
-    executor::{answer::Results, download::Downloaded},
+    executor::{answer::Results, download::Downloaded, textures::Textures},
     schedule::Step,
 };
 
@@ -35,9 +39,9 @@ pub(super) struct Job {
     pub seen: Option<Tick>,
     /// Whether the component changed since its fields were last compared.
     pub touched: bool,
-    /// Whether it got results within a system, whose later edits have the same change tick.
-    ran_early: bool,
-    /// As of when it was inserted or last looked at.
+    /// There if a system has run it at once, whose later edits have the same change tick.
+    pub early: Option<Box<EarlyRun>>,
+    /// As of when they were last inserted, or the job was last looked at.
     pub mode: ComputeMode,
     pub placement: Option<ComputePlacement>,
     pub planned: Option<Planned>,
@@ -59,6 +63,12 @@ pub(super) struct Job {
     /// The frame and step of its latest command.
     latest: Option<(u64, Step)>,
     flight: Flight,
+}
+
+#[derive(Default)]
+pub(super) struct EarlyRun {
+    /// The fingerprint that each of its images had.
+    pub images: Vec<(AssetId<Image>, u128)>,
 }
 
 /// What few jobs have.
@@ -110,7 +120,7 @@ impl Job {
             fields: Fields::new(layout),
             seen: None,
             touched: true,
-            ran_early: false,
+            early: None,
             mode: ComputeMode::default(),
             placement: None,
             planned: None,
@@ -177,9 +187,21 @@ impl Job {
         plans.replan(self, data, rules.layout, &mut Passes::default());
     }
 
+    /// Whether an edit of `key` is one that its run in the middle of the frame has seen, or one that
+    /// [`notice_late_edits`](Self::notice_late_edits) will find.
+    pub fn has_seen(&self, key: &Shared, textures: &Textures) -> bool {
+        self.early.as_ref().is_some_and(|early| match key {
+            Shared::Vec(_) => true,
+            Shared::Image(id) => textures
+                .get(id)
+                .is_some_and(|texture| early.images.contains(&(*id, texture.fingerprint))),
+            Shared::Mesh(_) | Shared::Job(..) => false,
+        })
+    }
+
     /// Finds the edits that a system made after it ran the job.
     pub fn notice_late_edits(&mut self, data: &JobData, rules: Rules, plans: &Plans) {
-        if std::mem::take(&mut self.ran_early) {
+        if self.early.take().is_some() {
             let passes = |job: &Self| {
                 (
                     job.plan().map(|plan| plan.id),
@@ -390,6 +412,5 @@ impl Job {
     ) {
         self.deliver(results, downloaded, data, rules, &mut Vec::new());
         self.fields.supersede(results);
-        self.ran_early = true;
     }
 }

@@ -1,8 +1,11 @@
 //! Keeps one kernel's pipelines in step with its shader and the device.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
-use bevy::tasks::{AsyncComputeTaskPool, Task, futures::check_ready};
+use bevy::tasks::{AsyncComputeTaskPool, Task, block_on, futures::check_ready};
 
 use crate::{
     ComputeError,
@@ -30,11 +33,37 @@ pub(super) struct Kernel {
     watcher: SourceWatcher,
     sources: Option<Arc<Sources>>,
     has_settled: bool,
-    task: Option<Task<Compiled>>,
+    task: Option<Compilation>,
     /// Whether the sources or the device are newer than the last task.
     stale: bool,
     /// `None` while it loads or compiles.
     pub compiled: Option<Compiled>,
+}
+
+/// A compile on the task pool.
+struct Compilation {
+    task: Task<Option<Compiled>>,
+    /// Set by whichever comes first: the task, to begin, or its owner, to call it off.
+    taken: Arc<AtomicBool>,
+}
+
+impl Compilation {
+    fn start(compile: impl FnOnce() -> Compiled + Send + 'static) -> Self {
+        let taken = Arc::<AtomicBool>::default();
+        let own = taken.clone();
+        Self {
+            task: AsyncComputeTaskPool::get()
+                .spawn(async move { (!own.swap(true, Relaxed)).then(compile) }),
+            taken,
+        }
+    }
+
+    /// Waits only if it has begun. Otherwise that could mean waiting for whatever fills the pool.
+    fn finish_or_cancel(self) -> Option<Compiled> {
+        self.taken
+            .swap(true, Relaxed)
+            .then(|| block_on(self.task))?
+    }
 }
 
 /// What a poll found.
@@ -83,10 +112,12 @@ impl Kernel {
         }
 
         let is_needed = workshop.needed.contains(key);
-        let mut finished = self.task.as_mut().and_then(check_ready);
+        let mut finished = self
+            .task
+            .as_mut()
+            .and_then(|own| check_ready(&mut own.task)?);
         if is_needed && finished.is_none() && self.task.is_some() {
-            // Waiting for it could mean waiting for whatever else fills its pool.
-            finished = self.cancel();
+            finished = self.task.take().and_then(Compilation::finish_or_cancel);
             self.stale |= finished.is_none();
         }
         if let Some(compiled) = finished {
@@ -115,7 +146,7 @@ impl Kernel {
             if is_needed {
                 (self.compiled, change) = (Some(compile()), change.max(Change::Status));
             } else {
-                self.task = Some(AsyncComputeTaskPool::get().spawn(async move { compile() }));
+                self.task = Some(Compilation::start(compile));
             }
         }
         change
@@ -123,16 +154,6 @@ impl Kernel {
 
     pub fn is_compiling(&self) -> bool {
         self.task.is_some()
-    }
-
-    /// Waits for the task if it has begun.
-    fn cancel(&mut self) -> Option<Compiled> {
-        // Without threads the task is not running, and there is nothing to wait for.
-        let task = self
-            .task
-            .take()
-            .filter(|_| bevy::tasks::cfg::multi_threaded!())?;
-        bevy::tasks::block_on(task.cancel())
     }
 
     /// Has the sources compiled again.
@@ -146,6 +167,6 @@ impl Kernel {
 /// Some drivers crash if the process exits while a thread is inside them.
 impl Drop for Kernel {
     fn drop(&mut self) {
-        self.cancel();
+        self.task.take().and_then(Compilation::finish_or_cancel);
     }
 }

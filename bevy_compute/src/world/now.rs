@@ -7,6 +7,7 @@ use bevy::{platform::collections::HashMap, prelude::*};
 use super::{
     ComputeWorld,
     backend::Backend,
+    job::EarlyRun,
     loose::{self, Bare},
     needs::Goal,
     readiness::{Findings, Inspection},
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     ComputeDelivery, ComputeError, ComputePlacement, ComputeSettings, Passes,
-    commands::{Action, Command, JobCommand, JobId, Read, SharedPlan},
+    commands::{Action, Command, JobCommand, JobId, Read, SharedPlan, Ticket},
     declare::{
         layout::JobData,
         plan::{Inputs, Shared},
@@ -103,16 +104,18 @@ impl Now<'_> {
             },
             plan,
         )?;
-        let rank = self.send(cleared, Some((job, action, &*data)))?;
-        self.wait(rank, |_, arrival| loose::write_results(arrival, data))
+        let ticket = self.send(cleared, Some((job, action, &*data)))?;
+        self.wait(ticket, |_, arrival| loose::write_results(arrival, data))
     }
 
     pub fn run_job(&mut self, target: Target, mut data: Mut<JobData>) -> Result<(), ComputeError> {
         let id = self.tables.locate(&target, Some(&*data))?;
         let (rows, rules, plans) = self.tables.table_mut(id).parts();
+        rows.wake_job(id);
         let job = rows.get_mut(id).ok_or_else(|| target.not_a_job())?;
         job.notice(data.last_changed());
         job.look_again(&*data, rules, plans);
+        job.early.get_or_insert_default();
         let (plan, inputs) = job
             .planned
             .clone()
@@ -133,9 +136,9 @@ impl Now<'_> {
         let (rows, rules, _) = self.tables.table_mut(id).parts();
         let job = rows.get_mut(id).ok_or_else(|| target.not_a_job())?;
         let action = job.owed_run(&*data, rules);
-        let rank = self.send(cleared, Some((id, action, &*data)))?;
+        let ticket = self.send(cleared, Some((id, action, &*data)))?;
         self.wait(
-            rank,
+            ticket,
             |tables,
              Arrival {
                  outcome,
@@ -146,10 +149,18 @@ impl Now<'_> {
                 if let (Outcome::Ran(results), Some(job)) = (outcome, rows.get_mut(id)) {
                     job.deliver_early(results, downloaded, &mut data, rules);
                     plans.replan(job, &*data, rules.layout, &mut Passes::default());
-                    rows.wake_job(id);
                 }
             },
-        )
+        )?;
+        if let (Some(job), Ok(executor)) = (self.tables.job_mut(id), &self.backend.executor) {
+            let seen = inputs.images.iter().filter_map(|(_, image)| {
+                Some((*image, executor.memory.textures.get(image)?.fingerprint))
+            });
+            job.early = Some(Box::new(EarlyRun {
+                images: seen.collect(),
+            }));
+        }
+        Ok(())
     }
 
     pub fn read<T>(
@@ -167,8 +178,8 @@ impl Now<'_> {
             },
             None,
         )?;
-        let rank = self.send(cleared, Some((job, Action::Read(Box::new(read)), &Bare)))?;
-        self.wait(rank, |_, arrival| take(arrival))
+        let ticket = self.send(cleared, Some((job, Action::Read(Box::new(read)), &Bare)))?;
+        self.wait(ticket, |_, arrival| take(arrival))
     }
 
     /// Submits what `goal` depends on, and does not wait for it.
@@ -256,15 +267,15 @@ impl Now<'_> {
         ComputeError::NotReady { waiting_for }
     }
 
-    /// Makes one submit. Returns the rank of the `own` command.
+    /// Makes one submit. Returns the ticket of the `own` command.
     fn send(
         &mut self,
         cleared: Cleared,
         own: Option<(JobId, Action, &JobData)>,
-    ) -> Result<u64, ComputeError> {
+    ) -> Result<Ticket, ComputeError> {
         let ticket = self.tables.next_ticket();
         if cleared.needs.is_empty() && own.is_none() {
-            return Ok(ticket.rank);
+            return Ok(ticket);
         }
         self.backend.update_memory(self.tables);
         self.backend
@@ -354,18 +365,24 @@ impl Now<'_> {
             fusion: self.loan.settings.fusion,
         }
         .record_all(waves);
-        self.backend.submit(self.tables).map(|()| ticket.rank)
+        self.backend
+            .submit(self.tables)
+            .inspect_err(|_| self.tables.withdraw(ticket))?;
+        Ok(ticket)
     }
 
     /// Waits for the latest submit. Entities' other answers in it are left for the next frame.
     fn wait<T>(
         &mut self,
-        rank: u64,
+        ticket: Ticket,
         take: impl FnOnce(&mut Tables, Arrival) -> T,
     ) -> Result<T, ComputeError> {
-        let (answers, downloaded) = self.backend.collect_latest(self.tables, |answer| {
-            answer.job.is_loose() || answer.ticket.rank == rank
-        })?;
+        let (answers, downloaded) = self
+            .backend
+            .collect_latest(self.tables, |answer| {
+                answer.job.is_loose() || answer.ticket == ticket
+            })
+            .inspect_err(|_| self.tables.withdraw(ticket))?;
         let mut own = None;
         for answer in &answers {
             self.backend.write_images(
@@ -373,14 +390,16 @@ impl Now<'_> {
                 &downloaded,
                 self.loan.images.as_deref_mut(),
             );
-            if answer.ticket.rank == rank {
+            if answer.ticket == ticket {
                 own = Some(answer);
             } else {
                 self.tables.reply(answer, &downloaded);
             }
         }
         let own = own.ok_or(ComputeError::Cancelled)?;
-        self.backend.supersede_images(&own.outcome);
+        answers
+            .iter()
+            .for_each(|answer| self.backend.supersede_images(&answer.outcome));
         self.tables.arrival(own, &downloaded)?;
         let layout = self.tables.table(own.job).layout.clone();
         Ok(take(

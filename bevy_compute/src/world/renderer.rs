@@ -9,6 +9,7 @@ use crate::{
 };
 
 /// Why an asset cannot be used, with the field's name left to fill in.
+#[derive(Clone)]
 pub(crate) enum Unusable {
     Missing(String),
     Unfit(String),

@@ -301,6 +301,16 @@ impl Tables {
             .find(entity)
     }
 
+    pub fn each_job_on(&mut self, entity: Entity, mut visit: impl FnMut(&mut Job)) {
+        for Table { rows, .. } in &mut self.tables {
+            rows.find(entity)
+                .map(|job| job.id)
+                .and_then(|id| rows.get_mut(id))
+                .into_iter()
+                .for_each(&mut visit);
+        }
+    }
+
     /// Its runs in flight end silently, as their job is not found.
     pub fn remove(&mut self, job_type: TypeId, entity: Entity) {
         if let Some(known) = self.types.get_mut(&job_type)
@@ -365,6 +375,13 @@ impl Tables {
                 false
             });
         }
+    }
+
+    /// Drops the answer to a command whose caller has been told already.
+    pub fn withdraw(&mut self, ticket: Ticket) {
+        self.tables
+            .iter_mut()
+            .for_each(|table| table.arrived.retain(|answer| answer.ticket != ticket));
     }
 
     pub fn receive(&mut self, answers: Vec<Answer>) {

@@ -37,6 +37,9 @@ pub(crate) fn add_runtime(world: &mut World) {
     world.init_resource::<ComputeSettings>();
     world.init_resource::<ComputeStats>();
     world.add_observer(age_ticks);
+    world.add_observer(note_mode);
+    world.add_observer(note_placement);
+    world.add_observer(forget_placement);
     for mut schedule in [Schedule::new(WakeJobs), Schedule::new(WriteResults)] {
         // Every system needs the Compute World, so none could run beside another.
         schedule.set_executor(SingleThreadedExecutor::new());
@@ -131,11 +134,8 @@ pub(crate) fn extract(
 pub(crate) fn catch_up(compute: &mut ComputeWorld, renderer: &mut dyn Renderer) {
     compute.scope(|tables, backend, own_world| {
         if let Ok(executor) = &mut backend.executor {
-            tables.hear(renderer.refresh(
-                own_world,
-                &mut executor.memory.textures,
-                &executor.device,
-            ));
+            let news = renderer.refresh(own_world, &mut executor.memory.textures, &executor.device);
+            tables.hear(news, &executor.memory.textures);
             executor.restore_vecs();
             // Each run that it concerns is told.
             _ = backend.submit(tables);
@@ -217,6 +217,35 @@ fn add_job<C: Compute>(
             plans.replan(job, data, rules.layout, &mut Passes::default());
         }
     }
+}
+
+fn note_mode(
+    insert: On<Insert, ComputeMode>,
+    modes: Query<&ComputeMode>,
+    mut compute: ResMut<ComputeWorld>,
+) {
+    if let Ok(&mode) = modes.get(insert.entity) {
+        compute
+            .tables()
+            .each_job_on(insert.entity, |job| job.mode = mode);
+    }
+}
+
+fn note_placement(
+    insert: On<Insert, ComputePlacement>,
+    placements: Query<&ComputePlacement>,
+    mut compute: ResMut<ComputeWorld>,
+) {
+    let placement = placements.get(insert.entity).ok().copied();
+    compute
+        .tables()
+        .each_job_on(insert.entity, |job| job.placement = placement);
+}
+
+fn forget_placement(remove: On<Remove, ComputePlacement>, mut compute: ResMut<ComputeWorld>) {
+    compute
+        .tables()
+        .each_job_on(remove.entity, |job| job.placement = None);
 }
 
 fn remove_job<C: Compute>(discard: On<Discard, C>, mut compute: ResMut<ComputeWorld>) {

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use bevy::{
-    camera::{RenderTarget, visibility::RenderLayers},
+    camera::{CameraOutputMode, RenderTarget, visibility::RenderLayers},
     core_pipeline::tonemapping::Tonemapping,
     render::{
         RenderApp,
@@ -14,6 +14,7 @@ use bevy::{
         render_resource::{TextureFormat, TextureUsages},
         renderer::RenderGraph,
     },
+    window::WindowRef,
 };
 
 use super::*;
@@ -90,6 +91,25 @@ fn a_3d_camera_draws_meshes() {
             });
             assert_close(&[pixels[0], pixels[40]], &[0, color]);
         }
+
+        let [dark, lit] = [0.0, 3000.0].map(|illuminance| {
+            studio.frame(move |world| {
+                let cube = (
+                    Mesh3d(world.add_asset(Cuboid::default())),
+                    MeshMaterial3d::<StandardMaterial>(world.add_asset(Color::WHITE)),
+                );
+                let mut canvas = world.surface(surface)?;
+                canvas.begin_draw()?;
+                canvas.draw(cube)?;
+                canvas.draw(DirectionalLight {
+                    illuminance,
+                    ..default()
+                })?;
+                canvas.end_draw()?;
+                Ok(canvas.get(4, 4)? & 0xFF)
+            })
+        });
+        assert!(dark < 100 && lit > 200, "{dark} and {lit}");
     });
 }
 
@@ -281,5 +301,88 @@ fn other_cameras_jobs_and_systems_do_not_notice() {
                 "{frames:?}"
             );
         }
+    });
+}
+
+#[test]
+fn entities_go_by_their_z_and_then_by_their_calls() {
+    Studio::new(|_| {}).frame(|world| {
+        let surface = begin(world, 2, 1)?;
+        let mut canvas = world.surface(surface)?;
+        canvas.draw((
+            Sprite::from_color(argb(RED), Vec2::ONE),
+            Transform::from_xyz(-0.5, 0.0, 0.01),
+        ))?;
+        for color in [BLUE; 2000].into_iter().chain([GREEN]) {
+            canvas.draw(Sprite::from_color(argb(color), Vec2::splat(2.0)))?;
+        }
+        assert_eq!(canvas.load_pixels()?, [RED, GREEN]);
+        Ok(())
+    });
+}
+
+#[test]
+fn what_a_despawned_surface_drew_still_reaches_those_that_use_it() {
+    in_each_studio(|mut studio| {
+        studio.frame(|world| {
+            let b = begin(world, 2, 1)?;
+            let a = world
+                .spawn((Surface::new(1, 1), Transform::from_xyz(100.0, 0.0, 0.0)))
+                .id();
+            let mut canvas = world.surface(a)?;
+            canvas.begin_draw()?;
+            canvas.draw((
+                Sprite::from_color(argb(RED), Vec2::ONE),
+                Transform::from_xyz(100.0, 0.0, 0.0),
+            ))?;
+            canvas.end_draw()?;
+            let image = canvas.image()?;
+            world.despawn(a);
+            world.surface(b)?.draw((
+                Sprite::from_image(image),
+                Transform::from_xyz(0.5, 0.0, 0.0),
+            ))?;
+            assert_eq!(load(world, b)?, [0, RED]);
+            Ok(())
+        });
+    });
+}
+
+#[test]
+fn a_window_s_camera_writes_only_after_an_end_and_knows_the_window_s_size() {
+    in_each_studio(|mut studio| {
+        let window = studio
+            .world()
+            .spawn(Window {
+                resolution: (30, 20).into(),
+                ..default()
+            })
+            .id();
+        let state = |studio: &Studio, surface| {
+            let camera = studio.get::<Camera>(surface);
+            (
+                camera.is_active,
+                matches!(camera.output_mode, CameraOutputMode::Write { .. }),
+                camera.physical_target_size(),
+            )
+        };
+        let surface = studio.frame(move |world| {
+            let surface = world
+                .spawn(Surface::new(2, 1).in_window(WindowRef::Entity(window)))
+                .id();
+            world.surface(surface)?.begin_draw()?;
+            Brush::Sprites.fill(world, surface, RED)?;
+            assert_eq!(load(world, surface)?, [RED; 2]);
+            Ok(surface)
+        });
+        assert_eq!(
+            state(&studio, surface),
+            (false, false, Some(UVec2::new(30, 20)))
+        );
+        studio.frame(move |world| Ok(world.surface(surface)?.end_draw()?));
+        assert_eq!(
+            state(&studio, surface),
+            (true, true, Some(UVec2::new(30, 20)))
+        );
     });
 }

@@ -130,3 +130,23 @@ fn a_png_has_the_surface_s_pixels() {
         [0x01, 0x7F, 0xFE, 0x80, 0x0A, 0x0B, 0x0C, 0xFF]
     );
 }
+
+#[test]
+fn an_image_is_drawn_at_the_size_that_it_had_at_the_call() {
+    in_each_studio(|mut studio| {
+        studio.frames(2);
+        let b = studio.frame(|world| {
+            let (a, b) = (begin(world, 2, 1)?, begin(world, 2, 1)?);
+            world.surface(a)?.clear(argb(RED))?;
+            world.surface(a)?.end_draw()?;
+            let image = world.surface(a)?.image()?;
+            world.surface(b)?.draw_image(&image, Vec2::ZERO)?;
+            let mut canvas = world.surface(a)?;
+            canvas.resize(UVec2::ONE)?;
+            canvas.begin_draw()?;
+            canvas.end_draw()?;
+            Ok(b)
+        });
+        assert_eq!(studio.load(b), [RED; 2]);
+    });
+}

@@ -17,16 +17,14 @@ use bevy::{
 
 use super::out_of_turn::{Renderer, with_renderer};
 use crate::{
-    ComputeError, ComputeWorld, WorldGpuExt,
-    declare::plan::Inputs,
-    surface::{Surface, sheets::Layer},
+    ComputeError, ComputeWorld, WorldGpuExt, declare::plan::Inputs, surface::sheets::Layer,
     world::needs::Goal,
 };
 
 /// Each layer of a round has a render layer to itself, from this one on.
 const FIRST_RENDER_LAYER: usize = 512;
-/// How far in front of the one before each 2D entity is put.
-const DEPTH_STEP: f32 = 1.0 / 1024.0;
+/// The 2D entities of a layer are spread from 0 to this `z`, which a 2D camera sees.
+const DEPTH: f32 = 900.0;
 
 #[derive(Clone, Copy)]
 pub(in crate::surface) enum Wanted<'a> {
@@ -69,17 +67,6 @@ pub(in crate::surface) fn render(world: &mut World, wanted: Wanted) -> Result<()
     }
 }
 
-/// As [`render`], but what has to wait for something is no error.
-pub(in crate::surface) fn render_or_leave(
-    world: &mut World,
-    wanted: Wanted,
-) -> Result<(), ComputeError> {
-    match render(world, wanted) {
-        Err(ComputeError::NotReady { .. } | ComputeError::InRenderGraph { .. }) => Ok(()),
-        result => result,
-    }
-}
-
 pub(in crate::surface) fn render_all(world: &mut World) {
     let ranks: Vec<_> = world
         .resource_mut::<ComputeWorld>()
@@ -93,15 +80,17 @@ pub(in crate::surface) fn render_all(world: &mut World) {
     }
     // One that is held up must not hold up the others.
     for rank in ranks {
-        if let Err(error) = render_or_leave(world, Wanted::Layers(&[rank])) {
-            let mut compute = world.resource_mut::<ComputeWorld>();
-            compute.remove_gates(&[rank]);
-            let sheets = compute.sheets();
-            let layer = sheets.layers.remove(&rank);
-            sheets
-                .failures
-                .list()
-                .extend(layer.map(|layer| (layer.surface, error)));
+        match render(world, Wanted::Layers(&[rank])) {
+            Ok(()) | Err(ComputeError::NotReady { .. } | ComputeError::InRenderGraph { .. }) => {}
+            Err(error) => {
+                let mut compute = world.resource_mut::<ComputeWorld>();
+                let surface = compute.withdraw_layer(rank);
+                compute
+                    .sheets()
+                    .failures
+                    .list()
+                    .extend(surface.map(|surface| (surface, error)));
+            }
         }
     }
 }
@@ -141,6 +130,21 @@ fn show_one_of_each_class(
     }
 }
 
+/// Bevy draws entities of one `z` in no set order. This keeps them in order of `z`, and then of `drawn`.
+fn spread_in_depth(world: &mut World, drawn: &[Entity]) {
+    let depth_of =
+        |&entity: &Entity| Some((world.get::<Transform>(entity)?.translation.z + 0.0, entity));
+    let mut depths: Vec<_> = drawn.iter().filter_map(depth_of).collect();
+    depths.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let step = DEPTH / depths.len() as f32;
+    for (place, (_, entity)) in depths.into_iter().enumerate() {
+        world
+            .get_mut::<Transform>(entity)
+            .into_iter()
+            .for_each(|mut transform| transform.translation.z = place as f32 * step);
+    }
+}
+
 /// A camera that is pointed at a layer's texture, and what it was before.
 struct Shot {
     camera: Entity,
@@ -157,6 +161,8 @@ impl Shot {
             texture,
             shown,
             spawns,
+            lens,
+            ..
         }: Layer,
         index: usize,
     ) -> Option<Self> {
@@ -177,14 +183,8 @@ impl Shot {
             UVec2::new(texture.width(), texture.height()),
         );
 
-        // Another surface may have been drawn with one that is gone by now.
-        let mut spawned = Vec::new();
-        let mut camera = surface;
-        if world.get::<Surface>(surface).is_none() {
-            let mut stand_in = world.spawn(Msaa::Off);
-            super::make_camera(&mut stand_in);
-            camera = *spawned.push_mut(stand_in.id());
-        }
+        let mut spawned = Vec::from_iter(lens.map(|lens| lens.spawn(world)));
+        let camera = spawned.first().copied().unwrap_or(surface);
         if world.get::<CameraRenderGraph>(camera).is_none() {
             let error = ComputeError::CannotRender {
                 reason: "the app has no `CorePipelinePlugin`",
@@ -201,19 +201,17 @@ impl Shot {
             return None;
         }
 
-        let (own_layer, is_2d) = (
-            FIRST_RENDER_LAYER + index,
-            world.get::<Camera2d>(camera).is_some(),
-        );
-        for (order, spawn) in spawns.into_iter().enumerate() {
-            let entity = *spawned.push_mut(spawn(world));
-            if let Some(mut transform) = world.get_mut::<Transform>(entity).filter(|_| is_2d) {
-                transform.translation.z += order as f32 * DEPTH_STEP;
-            }
+        let own_layer = FIRST_RENDER_LAYER + index;
+        let drawn: Vec<_> = spawns.into_iter().map(|spawn| spawn(world)).collect();
+        if world.get::<Camera2d>(camera).is_some() {
+            spread_in_depth(world, &drawn);
+        }
+        for &entity in &drawn {
             if let Ok(mut entity) = world.get_entity_mut(entity) {
                 entity.insert_recursive::<Children>(RenderLayers::none().with(own_layer));
             }
         }
+        spawned.extend(drawn);
 
         let handle = ManualTextureViewHandle(u32::MAX - index as u32);
         let mut entity = world.get_entity_mut(camera).ok()?;
@@ -251,7 +249,7 @@ impl Shot {
             .resource_mut::<ManualTextureViews>()
             .remove(&self.view);
         if let Ok(mut camera) = world.get_entity_mut(self.camera) {
-            camera.insert((self.before, RenderLayers::none()));
+            super::look_at_target_again(camera.insert((self.before, RenderLayers::none())));
         }
         self.spawned
             .into_iter()

@@ -7,6 +7,7 @@ pub(super) mod window;
 
 use bevy::{
     camera::{CameraMainTextureUsages, CameraOutputMode, RenderTarget, visibility::RenderLayers},
+    core_pipeline::tonemapping::Tonemapping,
     prelude::*,
     window::WindowRef,
 };
@@ -28,6 +29,7 @@ pub(super) fn install(app: &mut App) {
 
 pub(super) fn attach(mut entity: EntityWorldMut, image: Handle<Image>, window: Option<WindowRef>) {
     make_camera(&mut entity);
+    look_at_target_again(&mut entity);
     match window {
         Some(window) => entity.insert((RenderTarget::Window(window), Presenter::new(image))),
         None => entity
@@ -51,6 +53,62 @@ fn make_camera(entity: &mut EntityWorldMut) {
     if let Some(mut camera) = entity.get_mut::<Camera>() {
         (camera.is_active, camera.output_mode, camera.clear_color) =
             (false, CameraOutputMode::Skip, ClearColorConfig::None);
+    }
+}
+
+/// Bevy does not notice that a camera has another target, unless its projection changes too.
+fn look_at_target_again(camera: &mut EntityWorldMut) {
+    camera
+        .get_mut::<Projection>()
+        .iter_mut()
+        .for_each(Mut::set_changed);
+}
+
+/// What decides how a camera sees, for a stand-in once its surface is gone.
+#[derive(Clone)]
+pub(super) struct Lens {
+    always: (Transform, Projection, Msaa),
+    three_d: Option<Camera3d>,
+    tonemapping: Option<Tonemapping>,
+    space: Option<CompositingSpace>,
+}
+
+impl Lens {
+    pub fn of(camera: EntityRef) -> Option<Self> {
+        let (local, global) = (
+            *camera.get::<Transform>()?,
+            camera.get::<GlobalTransform>()?,
+        );
+        let transform = if camera.contains::<ChildOf>() {
+            global.compute_transform()
+        } else {
+            local
+        };
+        Some(Self {
+            always: (
+                transform,
+                camera.get::<Projection>()?.clone(),
+                *camera.get()?,
+            ),
+            three_d: camera.get().cloned(),
+            tonemapping: camera.get().copied(),
+            space: camera.get().copied(),
+        })
+    }
+
+    fn spawn(self, world: &mut World) -> Entity {
+        let mut camera = world.spawn(self.always);
+        self.three_d
+            .into_iter()
+            .for_each(|own| _ = camera.insert(own));
+        self.tonemapping
+            .into_iter()
+            .for_each(|own| _ = camera.insert(own));
+        self.space
+            .into_iter()
+            .for_each(|own| _ = camera.insert(own));
+        make_camera(&mut camera);
+        camera.id()
     }
 }
 

@@ -9,6 +9,7 @@ use bevy::{
     core_pipeline::{
         Core2d, Core2dSystems, Core3d, Core3dSystems,
         blit::{BlitPipeline, BlitPipelineKey},
+        tonemapping::tonemapping,
     },
     prelude::*,
     render::{
@@ -52,11 +53,17 @@ pub(super) fn install(app: &mut App) {
         render_app
             .add_systems(
                 Core2d,
-                draw_image.before(Core2dSystems::MainPass).run_if(in_turn()),
+                draw_image
+                    .in_set(Core2dSystems::PostProcess)
+                    .after(tonemapping)
+                    .run_if(in_turn()),
             )
             .add_systems(
                 Core3d,
-                draw_image.before(Core3dSystems::MainPass).run_if(in_turn()),
+                draw_image
+                    .in_set(Core3dSystems::PostProcess)
+                    .after(tonemapping)
+                    .run_if(in_turn()),
             );
     }
 }
@@ -71,18 +78,19 @@ pub(in crate::surface) fn activate(mut cameras: Query<(&mut Camera, &Presenter)>
 }
 
 /// Draws the image over black in the camera's own texture, from which Bevy writes the window.
+/// It has been through the camera's effects already, so it goes in after them.
 fn draw_image(
-    view: ViewQuery<(&Presenter, &ViewTarget, &Msaa)>,
+    view: ViewQuery<(&Presenter, &ViewTarget)>,
     images: Res<RenderAssets<GpuImage>>,
     (blit, cache): (Res<BlitPipeline>, Res<PipelineCache>),
     mut pipelines: ResMut<SpecializedRenderPipelines<BlitPipeline>>,
     mut context: RenderContext,
 ) {
-    let (presenter, target, msaa) = view.into_inner();
+    let (presenter, target) = view.into_inner();
     let key = BlitPipelineKey {
         target_format: target.main_texture_format(),
         blend_state: Some(wgpu::BlendState::ALPHA_BLENDING),
-        samples: msaa.samples(),
+        samples: 1,
         source_space: None,
     };
     let pipeline = cache.get_render_pipeline(pipelines.specialize(&cache, &blit, key));
@@ -94,7 +102,7 @@ fn draw_image(
         _ => image.texture_view.clone(),
     };
     let group = blit.create_bind_group(context.render_device(), &source, &cache);
-    let mut attachment = target.get_color_attachment();
+    let mut attachment = target.get_unsampled_color_attachment();
     attachment.ops.load = wgpu::LoadOp::Clear(wgpu::Color::BLACK);
     let mut pass = context
         .command_encoder()

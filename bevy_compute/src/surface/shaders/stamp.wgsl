@@ -7,8 +7,6 @@ struct Stamp {
     source_width: u32,
     mode: u32,
     tint: u32,
-    interpolates: u32,
-    encoding: u32,
 }
 
 @group(0) @binding(0) var<uniform> stamp: Stamp;
@@ -25,16 +23,16 @@ fn to_srgb(c: vec3f) -> vec3f {
     return select(1.055 * pow(c, vec3(1.0 / 2.4)) - 0.055, c * 12.92, c <= vec3(0.0031308));
 }
 
-// `stamp.encoding` is an `Encoding`.
 fn fetch(at: vec2u) -> vec4u {
     let texel = saturate(textureLoad(source, at, 0));
     var color = texel.rgb;
-    switch stamp.encoding {
-        case 1u: { color = to_srgb(color); }
-        case 2u: { color /= max(texel.a, 1e-6); }
-        case 3u: { color = to_srgb(to_linear(color) / max(texel.a, 1e-6)); }
-        default: {}
-    }
+#ifdef LINEAR
+    color = to_srgb(color);
+#else ifdef PREMULTIPLIED_SRGB
+    color /= max(texel.a, 1e-6);
+#else ifdef PREMULTIPLIED_LINEAR
+    color = to_srgb(to_linear(color) / max(texel.a, 1e-6));
+#endif
     return vec4u(saturate(vec4(color, texel.a)) * 255.0 + 0.5);
 }
 #else
@@ -55,12 +53,9 @@ fn weighted(at: vec2f, weight: f32) -> vec4f {
     return vec4(color.rgb * color.a, color.a) * weight;
 }
 
-fn sample_at(position: vec2f) -> vec4u {
+fn interpolate(position: vec2f) -> vec4u {
     let corner = floor(position - 0.5);
     let far = position - 0.5 - corner;
-    if stamp.interpolates == 0u || all(far == vec2(0.0)) {
-        return fetch_within_part(position);
-    }
     let near = 1.0 - far;
     let sum = weighted(corner, near.x * near.y) + weighted(corner + vec2(1.0, 0.0), far.x * near.y)
         + weighted(corner + vec2(0.0, 1.0), near.x * far.y) + weighted(corner + 1.0, far.x * far.y);
@@ -71,7 +66,12 @@ fn sample_at(position: vec2f) -> vec4u {
 fn main(@builtin(global_invocation_id) id: vec3u) {
     let at = stamp.first + id.xy;
     let position = vec2f(stamp.part.xy) + (vec2f(at) + 0.5 - stamp.bounds.xy) * stamp.scale;
-    let top = (sample_at(position) * unpack(stamp.tint) + 127u) / 255u;
+#ifdef INTERPOLATES
+    let color = interpolate(position);
+#else
+    let color = fetch_within_part(position);
+#endif
+    let top = over_255(color * unpack(stamp.tint));
     let index = at.y * stamp.width + at.x;
     pixels[index] = blend(top, pixels[index], stamp.mode, coverage(at, stamp.bounds));
 }
