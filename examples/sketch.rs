@@ -66,12 +66,12 @@ fn setup(world: &mut World) -> Result {
     } else {
         world.spawn(surface.in_window(WindowRef::Primary)).id()
     };
-    let pens = (0..7).map(|i| {
-        let heading = Vec2::from_angle(i as f32 * 0.9);
+    let pens = (0..12).map(|i| {
+        let heading = Vec2::from_angle(i as f32 * 0.52);
         Pen {
-            position: SIZE / 2.0 + heading.perp() * 40.0,
+            position: SIZE / 2.0 + heading.perp() * 110.0,
             heading,
-            color: Color::hsl(i as f32 * 51.0, 0.9, 0.6),
+            color: Color::hsl(i as f32 * 30.0, 0.9, 0.6),
         }
     });
     world.insert_resource(Sketch {
@@ -119,7 +119,7 @@ fn draw(world: &mut World) -> Result {
         canvas.clear(Color::BLACK)?;
         canvas.draw_surface(
             *echo,
-            Placement::at(Vec2::ZERO).tint(Color::WHITE.with_alpha(0.98)),
+            Placement::at(Vec2::ZERO).tint(Color::WHITE.with_alpha(0.99)),
         )?;
         for pen in &*pens {
             canvas.rect(
@@ -147,14 +147,14 @@ impl Pen {
     /// Returns whether it met ink.
     fn steer(&mut self, canvas: &mut Canvas) -> Result<bool> {
         let ahead = (self.position + 12.0 * self.heading).as_ivec2();
-        let meets_ink = argb(canvas.get(ahead.x, ahead.y)?).luminance() > 0.08;
+        let meets_ink = argb(canvas.get(ahead.x, ahead.y)?).luminance() > 0.03;
         if meets_ink {
             for reach in -4..=4 {
                 canvas.set(ahead.x + reach, ahead.y, u32::MAX)?;
                 canvas.set(ahead.x, ahead.y + reach, u32::MAX)?;
             }
         }
-        self.heading = Vec2::from_angle(if meets_ink { 0.6 } else { -0.02 }).rotate(self.heading);
+        self.heading = Vec2::from_angle(if meets_ink { 0.5 } else { -0.045 }).rotate(self.heading);
         self.position = (self.position + 2.5 * self.heading).rem_euclid(SIZE);
         Ok(meets_ink)
     }

@@ -32,3 +32,22 @@ pub(crate) fn map_parts<T: Send, R: Send>(
     });
     parts.into_iter().filter_map(|(_, result)| result).collect()
 }
+
+/// Calls both, at the same time if each goes through enough `items` to pay for that.
+pub(crate) fn join<A: Send, B>(
+    items: usize,
+    elsewhere: impl FnOnce() -> A + Send,
+    here: impl FnOnce() -> B,
+) -> (A, B) {
+    let Some(pool) = ComputeTaskPool::try_get().filter(|_| items * ITEM_COST > 4 * GRAIN) else {
+        return (elsewhere(), here());
+    };
+    let (mut first, mut second) = (None, None);
+    pool.scope(|scope| {
+        scope.spawn(async { first = Some(elsewhere()) });
+        second = Some(here());
+    });
+    first
+        .zip(second)
+        .unwrap_or_else(|| unreachable!("a scope runs all that it is given"))
+}

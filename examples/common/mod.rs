@@ -101,7 +101,7 @@ fn headless(app: &mut App, picture: PathBuf) {
 }
 
 fn draw_only_when_done(
-    mut cameras: Query<(&mut Camera, &mut RenderTarget)>,
+    mut cameras: Query<(&mut Camera, &mut RenderTarget), Without<Surface>>,
     headless: Res<Headless>,
 ) {
     for (mut camera, mut target) in &mut cameras {

@@ -90,6 +90,7 @@ impl Arena {
         }
     }
 
+    #[inline]
     pub fn find(&self, slot: u32) -> Option<Slice<'_>> {
         let Block {
             page, start, len, ..

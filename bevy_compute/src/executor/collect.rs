@@ -7,6 +7,9 @@ use bevy::platform::time::Instant;
 use super::{Executor, answer::Answer, appends, download::Downloaded, submission::Submission};
 use crate::ComputeError;
 
+/// A wait spins for this long, and then sleeps for a small share of what it has already taken.
+const SPIN: Duration = Duration::from_millis(1);
+
 impl Executor {
     /// Waits for the next-frame work that is due after the extract of `frame`, and takes its answers
     /// and any others that are ready. After an error it has taken none.
@@ -69,16 +72,21 @@ impl Executor {
 
     fn wait_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), ComputeError> {
         let start = Instant::now();
+        if self
+            .when_ready
+            .front()
+            .is_some_and(|first| !first.progress.is_done())
+        {
+            self.device.poll();
+        }
         loop {
-            if !done(self)
-                || self
-                    .when_ready
-                    .front()
-                    .is_some_and(|first| !first.progress.is_done())
+            // Most waits are short. Checking for faults at every turn would only add to them.
+            while !done(self)
+                && !self.has_appends_to_fetch()
+                && start.elapsed() < SPIN
+                && self.device.poll()
             {
-                // This fires callbacks as `Device::poll` does. That would panic on a lost device,
-                // and if told to wait would hold up the render thread's submits.
-                self.device.queue.submit([]);
+                std::thread::yield_now();
             }
             if self.device.is_lost() {
                 return Err(ComputeError::DeviceLost);
@@ -93,8 +101,17 @@ impl Executor {
             if done(self) {
                 return Ok(());
             }
-            pause(start.elapsed());
+            if start.elapsed() >= SPIN {
+                std::thread::sleep((start.elapsed() / 32).min(Duration::from_millis(2)));
+                self.device.poll_by_submitting();
+            }
         }
+    }
+
+    fn has_appends_to_fetch(&self) -> bool {
+        self.waited
+            .iter()
+            .any(|submission| !submission.batch.appends.is_empty() && submission.progress.is_done())
     }
 
     /// Starts the second trip of each submission whose counters have arrived.
@@ -132,14 +149,5 @@ impl Submission {
         self.batch.appends.is_empty()
             && self.progress.is_done()
             && self.progress.error.get().is_none()
-    }
-}
-
-/// Short waits spin. Long ones sleep for a small share of what they have already taken.
-fn pause(waited: Duration) {
-    if waited < Duration::from_micros(400) {
-        std::thread::yield_now();
-    } else {
-        std::thread::sleep((waited / 32).min(Duration::from_millis(2)));
     }
 }

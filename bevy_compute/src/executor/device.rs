@@ -1,11 +1,16 @@
 //! Bevy's device, used so that errors come back as values. An uncaught one would quit the app.
 
-use std::sync::{
-    Arc, Weak,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use bevy::{
+    platform::time::Instant,
     render::renderer::{RenderAdapter, RenderDevice, RenderQueue},
     tasks::futures::now_or_never,
 };
@@ -73,6 +78,28 @@ impl Device {
             .rev()
             .map(|scope| now_or_never(scope.pop()).flatten());
         errors.fold(None, Option::or).map_or(Ok(value), Err)
+    }
+
+    /// Fires the callbacks of work that is done. False if it finds the device lost.
+    ///
+    /// It does not wait: wgpu would hold up the render thread's submits meanwhile.
+    pub fn poll(&self) -> bool {
+        if cfg!(panic = "abort") {
+            // Empty submits that came faster than the GPU takes them would delay the next real one.
+            let start = Instant::now();
+            self.poll_by_submitting();
+            while start.elapsed() < Duration::from_micros(40) {
+                std::hint::spin_loop();
+            }
+            return true;
+        }
+        // wgpu panics if this is the call that finds the loss.
+        catch_unwind(AssertUnwindSafe(|| self.raw.poll(wgpu::PollType::Poll))).is_ok()
+    }
+
+    /// As [`poll`](Self::poll). It never panics, but takes the GPU some time.
+    pub fn poll_by_submitting(&self) {
+        self.queue.submit([]);
     }
 
     /// Bevy owns the only lost-device callback and acts on it a frame later, which is too late for

@@ -6,49 +6,55 @@ use super::{
     memory::{AppendRoom, Memory},
     textures::Texture,
 };
-use crate::ComputeError;
+use crate::{ComputeError, declare::layout::JobLayout};
 
+#[derive(Clone)]
 pub(super) struct Where<'a> {
     pub group: Group<'a>,
     pub members: &'a [Member<'a>],
     pub memory: &'a Memory,
-    /// For each binding in turn, every run's.
-    slices: Vec<Option<Slice<'a>>>,
+    slices: &'a [Option<Slice<'a>>],
     /// For each binding, the one whose memory holds its data. A swap only changes this.
     pub homes: Vec<usize>,
 }
 
+/// For each binding in turn, every run's slice. `appends` is each run's in turn.
+pub(super) fn slices<'a>(
+    layout: &'a JobLayout,
+    members: &[Member<'a>],
+    memory: &'a Memory,
+    appends: &'a [AppendRoom],
+) -> Vec<Option<Slice<'a>>> {
+    let each = layout.appended.len();
+    let mut slices = Vec::with_capacity(layout.bindings.len() * members.len());
+    for binding in 0..layout.bindings.len() {
+        if layout.plain.contains(binding) {
+            let arena = &memory.arenas[members[0].job.arenas()][binding];
+            slices.extend(members.iter().map(|member| arena.find(member.job.slot)));
+        } else {
+            let owners = members
+                .iter()
+                .enumerate()
+                .map(|(index, member)| member.owner(layout, &appends[index * each..][..each]));
+            slices.extend(owners.map(|owner| memory.slice(owner, binding)));
+        }
+    }
+    slices
+}
+
 impl<'a> Where<'a> {
-    /// `appends` is each run's in turn.
     pub fn new(
         group: Group<'a>,
         members: &'a [Member<'a>],
         memory: &'a Memory,
-        appends: &'a [AppendRoom],
+        slices: &'a [Option<Slice<'a>>],
     ) -> Self {
-        let (layout, each) = (group.layout, group.layout.appended.len());
-        let mut slices = Vec::with_capacity(layout.bindings.len() * members.len());
-        for binding in 0..layout.bindings.len() {
-            if layout.plain.contains(binding) {
-                slices.extend(
-                    members
-                        .iter()
-                        .map(|member| memory.plain(member.job, binding)),
-                );
-            } else {
-                let owners = members
-                    .iter()
-                    .enumerate()
-                    .map(|(index, member)| member.owner(layout, &appends[index * each..][..each]));
-                slices.extend(owners.map(|owner| memory.slice(owner, binding)));
-            }
-        }
         Self {
             group,
             members,
             memory,
             slices,
-            homes: (0..layout.bindings.len()).collect(),
+            homes: (0..group.layout.bindings.len()).collect(),
         }
     }
 

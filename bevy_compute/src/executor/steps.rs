@@ -60,7 +60,7 @@ impl<'a, 's> Steps<'a, 's> {
     }
 
     /// Afterwards every field's data is in its own memory again.
-    pub fn run(mut self) -> Result<(Where<'a>, Script, Vec<MeshWrite>), ComputeError> {
+    pub fn run(mut self) -> Result<(Script, Vec<MeshWrite>), ComputeError> {
         self.ops(&self.at.group.plan.ops)?;
         for binding in 0..self.at.homes.len() {
             // Whichever binding has its data in this one's memory trades places with it.
@@ -78,7 +78,7 @@ impl<'a, 's> Steps<'a, 's> {
         let mut script = Script::default();
         script.push(Line::Copies(self.setup));
         script.append(self.script);
-        Ok((self.at, script, self.mesh_writes))
+        Ok((script, self.mesh_writes))
     }
 
     fn ops(&mut self, ops: &[Op]) -> Result<(), ComputeError> {

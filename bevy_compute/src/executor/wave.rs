@@ -8,16 +8,17 @@ use super::{
     appends::PendingAppend,
     checks::plan_image_download,
     copies::Copies,
+    device::Device,
     download::{self, Download, Location},
     group::{Group, Member},
     memory::AppendRoom,
-    places::Where,
-    pool::Room,
+    places::{self, Where},
+    pool::{Chunk, Pool, Room},
     script::{Line, Script},
     steps::Steps,
     upload::{Source, Upload},
 };
-use crate::{ComputeError, declare::binding_set::BindingSet, schedule::BatchId};
+use crate::{ComputeError, declare::binding_set::BindingSet, parallel, schedule::BatchId};
 use smallvec::SmallVec;
 
 impl Executor {
@@ -88,34 +89,45 @@ impl Executor {
             ..
         } = self;
         let batch = batches.entry(id).or_default();
-        let at = Where::new(group, members, memory, &appends);
-        let (at, steps, mesh_writes) =
-            Steps::new(at, device, supplies, world, id.placement).run()?;
-
-        let mut inputs = Copies::default();
-        let uploads = uploads(&at);
-        supplies.uploader.stage(&uploads, device, &mut inputs)?;
-        zero(&at, &mut inputs)?;
-        let mut script = Script::default();
-        script.push(Line::Copies(inputs));
-        script.append(steps);
-
+        let slices = places::slices(group.layout, members, memory, &appends);
+        let at = Where::new(group, members, memory, &slices);
         let (images, buffers) = (group.staged().iter())
             .partition::<Vec<_>, _>(|&b| group.layout.bindings[b].is_image());
-        let staged: BindingSet = buffers.into_iter().collect();
-        let mut bytes_downloaded = 0;
-        let mut answers = Vec::with_capacity(members.len());
-        for member in members {
-            let mut downloads = Vec::new();
+        let buffers = buffers.into_iter().collect();
+
+        // Each of these goes through every run, and mostly waits for memory.
+        let (pool, chunks) = (supplies.downloads.clone(), &mut batch.downloads);
+        let plan_answers = || answers(&at, buffers, &pool, chunks, device);
+        let steps = || Steps::new(at.clone(), device, supplies, world, id.placement).run();
+        let (answered, ((uploads, zeroes), steps)) =
+            parallel::join(members.len(), plan_answers, || {
+                parallel::join(members.len(), || (uploads(&at), zeroes(&at)), steps)
+            });
+        let ((steps, mesh_writes), (mut answers, outputs, mut bytes_downloaded)) =
+            (steps?, answered?);
+
+        let mut inputs = Copies::default();
+        supplies.uploader.stage(&uploads, device, &mut inputs)?;
+        let mut script = Script::default();
+        script.push(Line::Copies(inputs));
+        script.push(Line::Copies(zeroes?));
+        script.append(steps);
+        script.push(Line::Copies(outputs));
+
+        for (member, answer) in members
+            .iter()
+            .zip(&mut answers)
+            .take_while(|_| !images.is_empty())
+        {
+            let (inputs, mut downloads) = (member.run.inputs(), Vec::new());
             for &binding in &images {
-                let inputs = member.run.inputs();
                 let download =
                     plan_image_download(group.layout, inputs, binding, None, memory, device)?;
                 if let Some((mut download, texture)) = download.zip(memory.texture(inputs, binding))
                 {
                     script.push(Line::CopyTexels(download.plan(
                         texture,
-                        &supplies.downloads,
+                        &pool,
                         &mut batch.downloads,
                         device,
                     )?));
@@ -123,32 +135,14 @@ impl Executor {
                     downloads.push(download);
                 }
             }
-            let locations = SmallVec::from_elem(Location::default(), staged.len());
-            let results = Results {
-                number: member.run.number,
-                staged,
-                locations,
-                images: downloads.into(),
-            };
-            answers.push(Answer {
-                ticket: member.command.ticket,
-                job: member.job,
-                is_run: true,
-                outcome: Outcome::Ran(results),
-            });
+            if let Outcome::Ran(results) = &mut answer.outcome {
+                results.images = downloads.into();
+            }
         }
-        let mut downloads = downloads(&at, &mut answers);
-        script.push(Line::Copies(download::plan(
-            &mut downloads,
-            &supplies.downloads,
-            &mut batch.downloads,
-            device,
-        )?));
 
         stats.runs += members.len() as u64;
         stats.bytes_uploaded += uploads.iter().map(|upload| upload.size).sum::<u64>();
-        stats.bytes_downloaded +=
-            bytes_downloaded + downloads.iter().map(|download| download.size).sum::<u64>();
+        stats.bytes_downloaded += bytes_downloaded;
         stats.dispatches += script.encode(&group.layout.name, batch, device);
         supplies.meshes.writes.extend(mesh_writes);
 
@@ -167,6 +161,9 @@ impl Executor {
         group: Group,
         members: &[Member],
     ) -> Result<Vec<AppendRoom>, ComputeError> {
+        if group.layout.appended.is_empty() {
+            return Ok(Vec::new());
+        }
         let wanted = || {
             members.iter().flat_map(|member| {
                 group
@@ -237,8 +234,8 @@ fn uploads<'a>(at: &Where<'a>) -> Vec<Upload<'a>> {
 }
 
 /// Pooled memory is zeroed too, as it last held another job's data.
-fn zero(at: &Where, copies: &mut Copies) -> Result<(), ComputeError> {
-    let layout = at.group.layout;
+fn zeroes(at: &Where) -> Result<Copies, ComputeError> {
+    let (layout, mut copies) = (at.group.layout, Copies::default());
     let always = layout.cleared | layout.appended;
     for binding in (always | layout.outputs).iter() {
         let zeroed = (0..at.members.len())
@@ -253,17 +250,38 @@ fn zero(at: &Where, copies: &mut Copies) -> Result<(), ComputeError> {
             .iter()
             .for_each(|slice| copies.zero(slice.place(), slice.bytes()));
     }
-    Ok(())
+    Ok(copies)
 }
 
-/// What is appended is left out. How much of it to read is not known yet.
-fn downloads<'a>(at: &Where<'a>, answers: &'a mut [Answer]) -> Vec<Download<'a>> {
-    let mut downloads = Vec::with_capacity(answers.len() * at.group.layout.staging.len());
+/// Each run's answer, the copies that bring back its `staged` buffers, and the bytes that those are.
+/// What is appended is left out: how much of it to read is not known yet.
+fn answers(
+    at: &Where,
+    staged: BindingSet,
+    pool: &Pool,
+    chunks: &mut Vec<Chunk>,
+    device: &Device,
+) -> Result<(Vec<Answer>, Copies, u64), ComputeError> {
+    let locations = vec![Location::default(); staged.len()];
+    let answer = |member: &Member| Answer {
+        ticket: member.command.ticket,
+        job: member.job,
+        is_run: true,
+        outcome: Outcome::Ran(Results {
+            number: member.run.number,
+            staged,
+            locations: SmallVec::from_slice(&locations),
+            images: Box::default(),
+        }),
+    };
+    let mut answers: Vec<_> = at.members.iter().map(answer).collect();
+
+    let mut downloads = Vec::with_capacity(answers.len() * staged.len());
     for (member, answer) in answers.iter_mut().enumerate() {
         let Outcome::Ran(results) = &mut answer.outcome else {
             continue;
         };
-        for (binding, location) in results.staged.iter().zip(&mut results.locations) {
+        for (binding, location) in staged.iter().zip(&mut results.locations) {
             if let Some(slice) = at
                 .slice(member, binding)
                 .filter(|_| !at.group.layout.appended.contains(binding))
@@ -276,5 +294,7 @@ fn downloads<'a>(at: &Where<'a>, answers: &'a mut [Answer]) -> Vec<Download<'a>>
             }
         }
     }
-    downloads
+    let copies = download::plan(&mut downloads, pool, chunks, device)?;
+    let bytes = downloads.iter().map(|download| download.size).sum();
+    Ok((answers, copies, bytes))
 }

@@ -8,7 +8,7 @@ use super::{
     Surface,
     camera::layers::{self, Wanted},
     canvas::Canvas,
-    jobs::{DrawImage, DrawPixels, Encoding, Pixels, ToImage},
+    jobs::{DrawImage, DrawLayer, DrawPixels, Encoding, Pixels, ToImage},
     sheets::{Layer, Sheet, Use},
     style::{Blend, Placement, pixel_of},
 };
@@ -90,11 +90,7 @@ impl Canvas<'_> {
             let found = found.ok_or_else(|| ComputeError::NotReady {
                 waiting_for: "the image to load".into(),
             })?;
-            let encoding = if found.texture_descriptor.format.is_srgb() {
-                Encoding::Srgb
-            } else {
-                Encoding::Linear
-            };
+            let encoding = Encoding::srgb_if(found.texture_descriptor.format.is_srgb());
             let job = DrawImage::new(&pixels, image, found.size(), encoding, placement);
             job.map_or(Ok(()), |job| gpu.compute.paint(entity, job, image.clone()))
         })
@@ -243,18 +239,12 @@ impl Canvas<'_> {
             .map_or(Ok(()), |world| with_world(world, rank));
         let compute = self.host.compute();
         rendered.inspect_err(|_| _ = compute.withdraw_layer(rank))?;
-        let encoding = match compute.sheet(surface)?.blends_in_srgb {
-            true => Encoding::PremultipliedSrgb,
-            false => Encoding::PremultipliedLinear,
-        };
-        let job = DrawImage::new(
-            &pixels,
-            &texture.0,
-            pixels.size,
-            encoding,
-            Placement::at(Vec2::ZERO),
-        );
-        job.map_or(Ok(()), |job| compute.paint(surface, job, texture))?;
+        let encoding = compute.sheet(surface)?.blends_in;
+        compute.paint(
+            surface,
+            DrawLayer(pixels.vec, Handle::clone(&texture.0), encoding),
+            texture,
+        )?;
         Ok(rank)
     }
 }

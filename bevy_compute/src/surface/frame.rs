@@ -16,6 +16,7 @@ use wgpu::{TextureDimension, TextureFormat};
 use super::{
     Surface,
     camera::{self, Lens, layers, out_of_turn::Unextracted, window::Presenter},
+    jobs::Encoding,
     sheets::{Sheet, extent},
 };
 use crate::{
@@ -68,7 +69,7 @@ fn add_surface(
         Ok(Sheet::new(
             size,
             image,
-            space.map_or(!is_3d, |space| *space == CompositingSpace::Srgb),
+            Encoding::srgb_if(space.map_or(!is_3d, |space| *space == CompositingSpace::Srgb)),
         ))
     });
     let sheets = gpu.compute.sheets();

@@ -16,6 +16,7 @@ pub(super) fn install(app: &mut App) {
         ComputePlugin::<Rects>::default(),
         ComputePlugin::<DrawPixels>::default(),
         ComputePlugin::<DrawImage>::default(),
+        ComputePlugin::<DrawLayer>::default(),
         ComputePlugin::<ToImage>::default(),
     ));
 }
@@ -70,25 +71,42 @@ impl Compute for ToImage {
     }
 }
 
-/// What an image's texels mean.
-#[derive(Clone, Copy)]
+/// Whether texels are gamma-space values, or, in a layer, whether they were blended as such.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Encoding {
     Srgb,
     Linear,
-    /// Multiplied by alpha after it was made sRGB.
-    PremultipliedSrgb,
-    /// Multiplied by alpha before it was made sRGB.
-    PremultipliedLinear,
 }
 
 impl Encoding {
+    pub fn srgb_if(is_srgb: bool) -> Self {
+        if is_srgb { Self::Srgb } else { Self::Linear }
+    }
+
     fn def(self) -> Option<&'static str> {
-        match self {
-            Self::Srgb => None,
-            Self::Linear => Some("LINEAR"),
-            Self::PremultipliedSrgb => Some("PREMULTIPLIED_SRGB"),
-            Self::PremultipliedLinear => Some("PREMULTIPLIED_LINEAR"),
-        }
+        (self == Self::Linear).then_some("LINEAR")
+    }
+}
+
+/// Lays what a camera rendered over the surface.
+#[derive(Component, AsComputeBindGroup)]
+pub(super) struct DrawLayer(
+    #[storage(0)] pub GpuVec<u32>,
+    #[texture(1, dispatch)] pub Handle<Image>,
+    pub Encoding,
+);
+
+impl Compute for DrawLayer {
+    fn compute_shader() -> ShaderRef {
+        wgsl!(concat!(
+            include_str!("shaders/srgb.wgsl"),
+            include_str!("shaders/layer.wgsl")
+        ))
+    }
+
+    fn passes(&self, passes: &mut Passes) {
+        let pass = passes.run_main();
+        self.2.def().into_iter().for_each(|def| _ = pass.def(def));
     }
 }
 
@@ -177,6 +195,7 @@ impl Variant {
 fn stamp_shader() -> ShaderRef {
     wgsl!(concat!(
         include_str!("shaders/blend.wgsl"),
+        include_str!("shaders/srgb.wgsl"),
         include_str!("shaders/stamp.wgsl")
     ))
 }

@@ -11,7 +11,7 @@ use bevy::{camera::visibility::RenderLayers, ecs::entity::EntityHashMap, prelude
 
 use super::{
     camera::Lens,
-    jobs::{Fill, Pixels},
+    jobs::{Encoding, Fill, Pixels},
     rects::RectBatch,
     scratch::{Scratch, Scratches},
 };
@@ -47,8 +47,8 @@ pub(super) struct Sheet {
     pub image: Handle<Image>,
     pub image_size: UVec2,
     pub is_drawing: bool,
-    /// Whether its camera does, as of when the surface was inserted.
-    pub blends_in_srgb: bool,
+    /// Its camera's, as of when the surface was inserted.
+    pub blends_in: Encoding,
     pub copy: CpuCopy,
     /// Its batch: a clear, and then rectangles.
     pub clear: Option<u32>,
@@ -101,13 +101,13 @@ impl Failures {
 }
 
 impl Sheet {
-    pub fn new(size: UVec2, image: Handle<Image>, blends_in_srgb: bool) -> Self {
+    pub fn new(size: UVec2, image: Handle<Image>, blends_in: Encoding) -> Self {
         Self {
             pixels: Pixels::transparent(size),
             image,
             image_size: size,
             is_drawing: false,
-            blends_in_srgb,
+            blends_in,
             copy: default(),
             clear: None,
             rects: default(),

@@ -8,7 +8,7 @@ use std::{any::TypeId, mem::take};
 
 use bevy::{
     ecs::{
-        change_detection::Tick, entity::EntityIndexSet, entity_disabling::Disabled, query::Allow,
+        change_detection::Tick, entity::UniqueEntityVec, entity_disabling::Disabled, query::Allow,
         schedule::ScheduleLabel,
     },
     prelude::*,
@@ -245,7 +245,7 @@ pub(super) fn write_results<C: Compute>(
         .flat_map(|known| known.tables.values())
     {
         let jobs = &mut jobs;
-        let borrow = move |entities: &EntityIndexSet| {
+        let borrow = move |entities: &UniqueEntityVec| {
             let jobs = jobs;
             let mut borrowed = Vec::with_capacity(entities.len());
             borrowed.extend(
@@ -259,7 +259,7 @@ pub(super) fn write_results<C: Compute>(
 }
 
 /// Borrows the components of those entities that have one, in the same order.
-type Borrow<'a> = Box<dyn FnOnce(&EntityIndexSet) -> Vec<(Entity, Mut<'a, JobData>)> + 'a>;
+type Borrow<'a> = Box<dyn FnOnce(&UniqueEntityVec) -> Vec<(Entity, Mut<'a, JobData>)> + 'a>;
 
 impl Table {
     fn write_first_results(&mut self, borrow: Borrow, downloaded: &Downloaded) {
@@ -273,7 +273,10 @@ impl Table {
                 .map(|(answer, written)| (answer.job, (answer, written)))
                 .collect(),
         );
-        let entities: EntityIndexSet = firsts.iter().map(|(entity, ..)| *entity).collect();
+        let entities = firsts.iter().map(|(entity, ..)| *entity).collect();
+        #[expect(unsafe_code, reason = "hashing them took a fifth of this function")]
+        // SAFETY: `pair` gives each row at most once, and no two rows have one entity.
+        let entities = unsafe { UniqueEntityVec::from_vec_unchecked(entities) };
 
         let mut components = borrow(&entities).into_iter().peekable();
         let (mut tasks, mut bytes) = (Vec::with_capacity(firsts.len()), 0);

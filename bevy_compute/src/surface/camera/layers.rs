@@ -6,18 +6,23 @@ use bevy::{
         CameraOutputMode, ManualTextureViewHandle, RenderTarget,
         visibility::{RenderLayers, VisibilityClass, VisibleEntities},
     },
+    core_pipeline::{Core2d, Core2dSystems, Core3d, Core3dSystems, upscaling::upscaling},
     ecs::entity::EntityHashSet,
     prelude::*,
     render::{
-        camera::CameraRenderGraph,
+        RenderApp,
+        camera::{CameraRenderGraph, ExtractedCamera},
+        renderer::{RenderContext, ViewQuery},
         texture::{ManualTextureView, ManualTextureViews},
+        view::ViewTarget,
     },
     utils::TypeIdMap,
 };
 
 use super::out_of_turn::{Renderer, with_renderer};
 use crate::{
-    ComputeError, ComputeWorld, WorldGpuExt, declare::plan::Inputs, surface::sheets::Layer,
+    ComputeError, ComputeWorld, WorldGpuExt, declare::plan::Inputs,
+    executor::textures::copy_texture, sharing::OutOfTurn, surface::sheets::Layer,
     world::needs::Goal,
 };
 
@@ -31,6 +36,32 @@ pub(in crate::surface) enum Wanted<'a> {
     NeededBy(&'a Inputs),
     /// By the ranks of their gates, in order.
     Layers(&'a [u64]),
+}
+
+pub(super) fn install(app: &mut App) {
+    if let Some(render_app) = app.get_sub_app_mut(RenderApp) {
+        let copy = || {
+            copy_out
+                .before(upscaling)
+                .run_if(resource_exists::<OutOfTurn>)
+        };
+        render_app
+            .add_systems(Core2d, copy().after(Core2dSystems::PostProcess))
+            .add_systems(Core3d, copy().after(Core3dSystems::PostProcess));
+    }
+}
+
+/// Where the camera's own texture has the layer's format, a copy does what Bevy would draw for.
+fn copy_out(view: ViewQuery<(&ViewTarget, &mut ExtractedCamera)>, mut context: RenderContext) {
+    let (target, mut camera) = view.into_inner();
+    let from = target.main_texture();
+    if let Some(to) = target.out_texture().map(|view| view.texture())
+        && from.format().remove_srgb_suffix() == to.format()
+        && from.usage().contains(wgpu::TextureUsages::COPY_SRC)
+    {
+        copy_texture(from, to, context.command_encoder());
+        camera.output_mode = CameraOutputMode::Skip;
+    }
 }
 
 /// After an error, the layers that were not rendered are still waiting.

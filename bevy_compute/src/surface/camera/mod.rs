@@ -24,6 +24,7 @@ pub(super) const WRITE: CameraOutputMode = CameraOutputMode::Write {
 pub(super) fn install(app: &mut App) {
     engine_systems::install(app);
     out_of_turn::install(app);
+    layers::install(app);
     window::install(app);
 }
 

@@ -15,25 +15,12 @@ struct Stamp {
 #ifdef FROM_IMAGE
 @group(0) @binding(2) var source: texture_2d<f32>;
 
-fn to_linear(c: vec3f) -> vec3f {
-    return select(pow((c + 0.055) / 1.055, vec3(2.4)), c / 12.92, c <= vec3(0.04045));
-}
-
-fn to_srgb(c: vec3f) -> vec3f {
-    return select(1.055 * pow(c, vec3(1.0 / 2.4)) - 0.055, c * 12.92, c <= vec3(0.0031308));
-}
-
 fn fetch(at: vec2u) -> vec4u {
-    let texel = saturate(textureLoad(source, at, 0));
-    var color = texel.rgb;
+    var texel = saturate(textureLoad(source, at, 0));
 #ifdef LINEAR
-    color = to_srgb(color);
-#else ifdef PREMULTIPLIED_SRGB
-    color /= max(texel.a, 1e-6);
-#else ifdef PREMULTIPLIED_LINEAR
-    color = to_srgb(to_linear(color) / max(texel.a, 1e-6));
+    texel = vec4(to_srgb(texel.rgb), texel.a);
 #endif
-    return vec4u(saturate(vec4(color, texel.a)) * 255.0 + 0.5);
+    return vec4u(texel * 255.0 + 0.5);
 }
 #else
 @group(0) @binding(2) var<storage, read> source: array<u32>;
