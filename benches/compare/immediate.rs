@@ -47,29 +47,48 @@ pub fn run_now(work: &Workload, pipelined: bool) -> f64 {
 pub struct Picture {
     pub name: &'static str,
     pub size: UVec2,
-    /// How many sprites, side by side, make it up. With none it is a clear.
-    sprites: u32,
+    content: Content,
+}
+
+/// Sprites lie side by side.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    Clear,
+    /// They are made for each picture, as in immediate mode.
+    NewSprites(u32),
+    /// They stay in the world, and are given the new colour.
+    KeptSprites(u32),
 }
 
 impl Picture {
-    pub const fn new(name: &'static str, width: u32, height: u32, sprites: u32) -> Self {
+    pub const fn new(name: &'static str, width: u32, height: u32, content: Content) -> Self {
         Self {
             name,
             size: UVec2::new(width, height),
-            sprites,
+            content,
         }
     }
 
-    fn strips(&self, color: Color) -> impl Iterator<Item = (Sprite, Transform)> + use<> {
+    fn strips(
+        &self,
+        count: u32,
+        color: Color,
+    ) -> impl Iterator<Item = (Sprite, Transform)> + use<> {
         let size = self.size.as_vec2();
-        let strip = Vec2::new(size.x / self.sprites as f32, size.y);
-        (0..self.sprites).map(move |i| {
+        let strip = Vec2::new(size.x / count as f32, size.y);
+        (0..count).map(move |i| {
             (
                 Sprite::from_color(color, strip),
                 Transform::from_xyz((i as f32 + 0.5) * strip.x - size.x / 2.0, 0.0, 0.0),
             )
         })
     }
+}
+
+fn recolor(In(color): In<Color>, mut sprites: Query<&mut Sprite>) {
+    sprites
+        .iter_mut()
+        .for_each(|mut sprite| sprite.color = color);
 }
 
 /// Times `draw_and_load`, which is given a grey and a check for the pixels that it loads. Each call's
@@ -113,24 +132,31 @@ pub fn ours(picture: &Picture, pipelined: bool) -> f64 {
         .spawn(Surface::new(picture.size.x, picture.size.y))
         .id();
     app.update();
-    let mut canvas = app.world_mut().surface(surface).unwrap();
-    canvas.begin_draw().unwrap();
+    let world = app.world_mut();
+    if let Content::KeptSprites(count) = picture.content {
+        world.spawn_batch(picture.strips(count, Color::BLACK));
+    }
+    world.surface(surface).unwrap().begin_draw().unwrap();
     time_greys(|color, check| {
-        if picture.sprites == 0 {
-            canvas.clear(color).unwrap();
+        if let Content::KeptSprites(_) = picture.content {
+            world.run_system_cached_with(recolor, color).unwrap();
         }
-        picture
-            .strips(color)
-            .try_for_each(|sprite| canvas.draw(sprite))
-            .unwrap();
-        check(canvas.load_pixels().unwrap());
+        let mut canvas = world.surface(surface).unwrap();
+        let drawn = match picture.content {
+            Content::Clear => canvas.clear(color),
+            Content::NewSprites(count) => picture
+                .strips(count, color)
+                .try_for_each(|sprite| canvas.draw(sprite)),
+            Content::KeptSprites(_) => canvas.draw_world(default()),
+        };
+        check(drawn.and(canvas.load_pixels()).unwrap());
     })
 }
 
-/// It keeps its sprites and recolours them, and leaves out the sprite plugins if it has none.
+/// It leaves out the sprite plugins if it has no sprites.
 pub fn stock(picture: &Picture) -> f64 {
     let mut app = app::start(false, |app| {
-        if picture.sprites > 0 {
+        if picture.content != Content::Clear {
             add_sprites(app);
         }
     });
@@ -146,8 +172,10 @@ pub fn stock(picture: &Picture) -> f64 {
     let camera = world
         .spawn((Camera2d, RenderTarget::from(target.clone()), Msaa::Off))
         .id();
-    world.spawn_batch(picture.strips(Color::BLACK));
-    let mut sprites = world.query::<&mut Sprite>();
+    let mut sprites = Vec::new();
+    if let Content::NewSprites(count) | Content::KeptSprites(count) = picture.content {
+        sprites.extend(world.spawn_batch(picture.strips(count, Color::BLACK)));
+    }
     let mut reader = Reader::new(world, picture.size);
     for _ in 0..200 {
         app.update();
@@ -156,12 +184,16 @@ pub fn stock(picture: &Picture) -> f64 {
 
     time_greys(|color, check| {
         let world = app.world_mut();
-        if picture.sprites == 0 {
-            world.get_mut::<Camera>(camera).unwrap().clear_color = color.into();
+        match picture.content {
+            Content::Clear => world.get_mut::<Camera>(camera).unwrap().clear_color = color.into(),
+            Content::NewSprites(count) => {
+                sprites
+                    .drain(..)
+                    .for_each(|sprite| _ = world.despawn(sprite));
+                sprites.extend(world.spawn_batch(picture.strips(count, color)));
+            }
+            Content::KeptSprites(_) => world.run_system_cached_with(recolor, color).unwrap(),
         }
-        sprites
-            .iter_mut(world)
-            .for_each(|mut sprite| sprite.color = color);
         app.update();
         let image = app
             .sub_app(RenderApp)

@@ -12,7 +12,7 @@ mod workload;
 use bevy::{prelude::*, render::renderer::RenderAdapterInfo};
 
 use crate::{
-    immediate::Picture,
+    immediate::{Content::*, Picture},
     workload::{Timing, Workload},
 };
 
@@ -31,12 +31,28 @@ const AT_ONCE: [Workload; 2] = [
     Workload::new("read now, 16 MiB", 1, 4 << 20),
 ];
 
-const PICTURES: [Picture; 5] = [
-    Picture::new("surface: clear and load, 256x256", 256, 256, 0),
-    Picture::new("surface: clear and load, 1920x1080", 1920, 1080, 0),
-    Picture::new("surface: 1 sprite and load, 256x256", 256, 256, 1),
-    Picture::new("surface: 128 sprites and load, 256x256", 256, 256, 128),
-    Picture::new("surface: 128 sprites and load, 1920x1080", 1920, 1080, 128),
+const PICTURES: [Picture; 6] = [
+    Picture::new("surface 256x256: clear", 256, 256, Clear),
+    Picture::new("surface 1920x1080: clear", 1920, 1080, Clear),
+    Picture::new("surface 256x256: 1 new sprite", 256, 256, NewSprites(1)),
+    Picture::new(
+        "surface 256x256: 128 new sprites",
+        256,
+        256,
+        NewSprites(128),
+    ),
+    Picture::new(
+        "surface 256x256: 128 kept sprites",
+        256,
+        256,
+        KeptSprites(128),
+    ),
+    Picture::new(
+        "surface 1920x1080: 128 new sprites",
+        1920,
+        1080,
+        NewSprites(128),
+    ),
 ];
 
 /// Stock Bevy takes minutes a frame for many more than this.

@@ -33,13 +33,24 @@ pub(crate) fn map_parts<T: Send, R: Send>(
     parts.into_iter().filter_map(|(_, result)| result).collect()
 }
 
+fn pool_for(items: usize) -> Option<&'static ComputeTaskPool> {
+    ComputeTaskPool::try_get().filter(|_| items * ITEM_COST > 4 * GRAIN)
+}
+
+/// Drops `value` on another thread, if it has enough `items` to pay for that.
+pub(crate) fn drop_elsewhere(items: usize, value: impl Send + 'static) {
+    if let Some(pool) = pool_for(items) {
+        pool.spawn(async move { drop(value) }).detach();
+    }
+}
+
 /// Calls both, at the same time if each goes through enough `items` to pay for that.
 pub(crate) fn join<A: Send, B>(
     items: usize,
     elsewhere: impl FnOnce() -> A + Send,
     here: impl FnOnce() -> B,
 ) -> (A, B) {
-    let Some(pool) = ComputeTaskPool::try_get().filter(|_| items * ITEM_COST > 4 * GRAIN) else {
+    let Some(pool) = pool_for(items) else {
         return (elsewhere(), here());
     };
     let (mut first, mut second) = (None, None);

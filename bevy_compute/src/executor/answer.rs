@@ -19,6 +19,21 @@ pub(crate) struct Answer {
     pub outcome: Outcome,
 }
 
+pub(crate) struct Answers {
+    pub list: Vec<Answer>,
+    /// Whether they may be of more than one table.
+    pub is_mixed: bool,
+}
+
+impl From<Vec<Answer>> for Answers {
+    fn from(list: Vec<Answer>) -> Self {
+        Self {
+            list,
+            is_mixed: true,
+        }
+    }
+}
+
 pub(crate) enum Outcome {
     Ran(Results),
     Read {

@@ -10,6 +10,8 @@ pub(super) struct Batch {
     encoder: Option<CommandEncoder>,
     pub downloads: Vec<Chunk>,
     pub answers: Vec<Answer>,
+    /// Whether they may be of more than one table.
+    pub is_mixed: bool,
     pub append_chunks: Vec<Chunk>,
     pub appends: Vec<PendingAppend>,
 }
@@ -36,10 +38,14 @@ impl Batch {
         self.finished.push(commands);
     }
 
+    /// Adds answers that are all of one table.
     pub fn answer_all(&mut self, mut answers: Vec<Answer>) {
         if self.answers.is_empty() {
             self.answers = answers;
         } else {
+            self.is_mixed |= answers
+                .first()
+                .is_some_and(|first| first.job.table != self.answers[0].job.table);
             self.answers.append(&mut answers);
         }
     }

@@ -132,7 +132,12 @@ impl Check<'_> {
             ));
         }
 
-        let items = self.group.items(dispatch, self.memory)?(self.member);
+        let items = self
+            .group
+            .items(dispatch)?
+            .of(self.member.run, self.memory, |binding| {
+                self.member.run.lens[binding]
+            });
         if interface.units(items) > MAX_UNITS || items.max_element() == u32::MAX {
             return self.invalid(format!(
                 "{items} items are more than one dispatch can run; split them up"

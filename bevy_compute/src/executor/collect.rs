@@ -4,7 +4,13 @@ use std::time::Duration;
 
 use bevy::platform::time::Instant;
 
-use super::{Executor, answer::Answer, appends, download::Downloaded, submission::Submission};
+use super::{
+    Executor,
+    answer::{Answer, Answers},
+    appends,
+    download::Downloaded,
+    submission::Submission,
+};
 use crate::ComputeError;
 
 /// A wait spins for this long, and then sleeps for a small share of what it has already taken.
@@ -13,7 +19,7 @@ const SPIN: Duration = Duration::from_millis(1);
 impl Executor {
     /// Waits for the next-frame work that is due after the extract of `frame`, and takes its answers
     /// and any others that are ready. After an error it has taken none.
-    pub fn collect(&mut self, frame: u64) -> Result<(Vec<Vec<Answer>>, Downloaded), ComputeError> {
+    pub fn collect(&mut self, frame: u64) -> Result<(Vec<Answers>, Downloaded), ComputeError> {
         let (mut arrived, mut downloaded) = (Vec::new(), Downloaded::default());
         if self.waited.is_empty() && self.when_ready.is_empty() {
             return Ok((arrived, downloaded));
@@ -41,7 +47,10 @@ impl Executor {
                     .iter_mut()
                     .for_each(|answer| answer.each_location(|at| at.chunk += first_chunk));
             }
-            arrived.push(batch.answers);
+            arrived.push(Answers {
+                list: batch.answers,
+                is_mixed: batch.is_mixed,
+            });
         }
         Ok((arrived, downloaded))
     }

@@ -7,6 +7,7 @@ use super::{
     bind_groups::{Bound, Resource},
     copies::{Copies, Slice},
     device::GpuBuffer,
+    group::Member,
     pipelines::{Pipeline, Pipelines},
     places::Where,
     pool::Room,
@@ -130,9 +131,12 @@ impl<'a> Steps<'a, '_> {
         let (at, interface) = (&self.at, &kernel.interface);
         let fused = kernel.fused.as_ref().filter(|_| at.group.fusion);
         let (mut drafts, mut work) = (Vec::new(), Vec::with_capacity(at.members.len()));
-        let items_of = at.group.items(dispatch, at.memory)?;
-        for (member, run) in at.members.iter().enumerate() {
-            let items = items_of(run);
+        let count = at.group.items(dispatch)?;
+        for (member, &Member { run, .. }) in at.members.iter().enumerate() {
+            let items = count.of(run, at.memory, |binding| {
+                at.slice(member, binding)
+                    .map_or_else(|| run.lens[binding], |slice| slice.len)
+            });
             match u64::from(items.x).saturating_mul(u64::from(items.y) * u64::from(items.z)) {
                 0 => {}
                 count if count < ALONE_FROM_ITEMS && fused.is_some() => {

@@ -102,6 +102,11 @@ pub(super) fn plan(
 pub(crate) struct Downloaded(Vec<(BufferView, Option<(Chunk, Pool)>)>);
 
 impl Downloaded {
+    /// The bytes in all.
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|(view, _)| view.len()).sum()
+    }
+
     pub fn bytes(&self, location: Location) -> &[u8] {
         let view = self
             .0

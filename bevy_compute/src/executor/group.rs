@@ -29,6 +29,7 @@ pub(crate) struct Group<'a> {
     pub fusion: bool,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Member<'a> {
     pub command: &'a JobCommand,
     pub job: JobId,
@@ -36,6 +37,8 @@ pub(crate) struct Member<'a> {
     pub data: &'a JobData,
     /// `None` unless its plan reaches outside the job.
     pub outside: Option<&'a Outside>,
+    /// Whether the arenas already have its fields at their lengths.
+    pub is_placed: bool,
 }
 
 /// What a run's `copy_from` and `write_mesh` steps name, in the order of its inputs.
@@ -66,7 +69,7 @@ impl<'a> Member<'a> {
     }
 }
 
-impl Group<'_> {
+impl<'a> Group<'a> {
     /// What is read back after a run. Where bindings go by name, that is what a shader can write.
     pub(super) fn staged(&self) -> BindingSet {
         let written = self.kernels.iter().fold(BindingSet::EMPTY, |all, kernel| {
@@ -79,13 +82,7 @@ impl Group<'_> {
         }
     }
 
-    /// The function that tells how many items a dispatch has for one run. An indirect one counts
-    /// as having one.
-    pub(super) fn items(
-        &self,
-        dispatch: &Dispatch,
-        memory: &Memory,
-    ) -> Result<impl Fn(&Member) -> UVec3, ComputeError> {
+    pub(super) fn items(&self, dispatch: &Dispatch) -> Result<ItemCount<'a>, ComputeError> {
         let (layout, interface) = (self.layout, &self.kernels[dispatch.kernel].interface);
         let extent = match (dispatch.extent, &interface.implied) {
             (Extent::Implied, Err(advice)) => {
@@ -97,22 +94,47 @@ impl Group<'_> {
             (Extent::Implied, &Ok(Some(binding))) => Extent::Field(binding),
             (extent, _) => extent,
         };
-        Ok(move |Member { run, .. }: &Member| match extent {
+        let mip = if let Extent::Field(binding) = extent {
+            dispatch.mip(binding)
+        } else {
+            None
+        };
+        Ok(ItemCount {
+            layout,
+            extent,
+            mip: mip.unwrap_or(0),
+            workgroup_size: interface.workgroup_size,
+        })
+    }
+}
+
+/// Tells how many items a dispatch has for each run. An indirect one counts as having one.
+pub(super) struct ItemCount<'a> {
+    layout: &'a JobLayout,
+    extent: Extent,
+    mip: u32,
+    workgroup_size: UVec3,
+}
+
+impl ItemCount<'_> {
+    /// `len_of` gives the elements in one of the run's buffers.
+    pub fn of(&self, run: &Run, memory: &Memory, len_of: impl FnOnce(usize) -> u32) -> UVec3 {
+        match self.extent {
             Extent::Implied | Extent::Indirect(_) => UVec3::ONE,
             Extent::Items(index) => run.inputs().counts[index],
             Extent::Workgroups(index) => {
-                run.inputs().counts[index].saturating_mul(interface.workgroup_size)
+                run.inputs().counts[index].saturating_mul(self.workgroup_size)
             }
-            Extent::Field(binding) => match memory.texture(run.inputs(), binding) {
-                Some(texture) => texture.size(dispatch.mip(binding).unwrap_or(0)),
-                None => UVec3::new(
-                    layout.bindings[binding]
-                        .shape
-                        .items(run.lens[binding] as usize) as u32,
-                    1,
-                    1,
-                ),
-            },
-        })
+            Extent::Field(binding) if self.layout.bindings[binding].is_image() => memory
+                .texture(run.inputs(), binding)
+                .map_or(UVec3::ZERO, |texture| texture.size(self.mip)),
+            Extent::Field(binding) => UVec3::new(
+                self.layout.bindings[binding]
+                    .shape
+                    .items(len_of(binding) as usize) as u32,
+                1,
+                1,
+            ),
+        }
     }
 }

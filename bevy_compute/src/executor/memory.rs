@@ -8,7 +8,7 @@ use super::{
     vecs::Vecs,
 };
 use crate::{
-    commands::JobId,
+    commands::{JobId, Run},
     declare::{codec::Backing, layout::JobLayout, plan::Inputs},
 };
 
@@ -84,6 +84,13 @@ impl Memory {
                 .iter_mut()
                 .for_each(|arena| arena.free_from(taken));
         }
+    }
+
+    pub fn is_placed(&self, job: JobId, run: &Run) -> bool {
+        (run.uploads | run.zeroes).iter().all(|binding| {
+            self.plain(job, binding)
+                .is_some_and(|slice| slice.len == run.lens[binding])
+        })
     }
 
     pub(super) fn plain(&self, job: JobId, binding: usize) -> Option<Slice<'_>> {

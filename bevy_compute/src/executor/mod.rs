@@ -158,7 +158,7 @@ impl Executor {
         let (copies, bytes) =
             self.memory
                 .vecs
-                .patch(patches, &mut self.supplies.uploader, &self.device)?;
+                .patch(patches, &self.supplies.uploader, &self.device)?;
         self.batches
             .entry(batch)
             .or_default()
@@ -193,7 +193,10 @@ impl Executor {
 
     /// Adds an answer, which arrives with the rest of its batch.
     pub fn answer(&mut self, batch: BatchId, answer: Answer) {
-        self.batches.entry(batch).or_default().answers.push(answer);
+        self.batches
+            .entry(batch)
+            .or_default()
+            .answer_all(vec![answer]);
     }
 
     /// The bytes of pooled room that runs on the GPU hold.

@@ -1,6 +1,9 @@
 //! Writes bytes into staging memory, on several threads if they are many.
 
-use std::ops::Range;
+use std::{
+    ops::Range,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use wgpu::{BufferUsages, MAP_ALIGNMENT, MapMode};
 
@@ -44,8 +47,15 @@ pub(super) enum Source<'a> {
     Bytes(&'a [u8]),
 }
 
+/// Its clones are the same one, so that several threads can stage at once.
+#[derive(Clone)]
 pub(super) struct Uploader {
     pool: Pool,
+    chunks: Arc<Mutex<Chunks>>,
+}
+
+#[derive(Default)]
+struct Chunks {
     open: Vec<Chunk>,
     /// Unmapped, for commands that are about to be submitted.
     closed: Vec<Chunk>,
@@ -60,15 +70,13 @@ impl Uploader {
                 "bevy_compute uploads",
                 BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
             ),
-            closed: Vec::new(),
-            held: Vec::new(),
-            open: Vec::new(),
+            chunks: Arc::default(),
         }
     }
 
     /// Stages `uploads`, and adds the copies that deliver them.
     pub fn stage(
-        &mut self,
+        &self,
         uploads: &[Upload],
         device: &Device,
         copies: &mut Copies,
@@ -93,8 +101,9 @@ impl Uploader {
                 continue;
             }
 
+            let open = &mut self.chunks().open;
             let (chunk, start) = self.pool.reserve(
-                &mut self.open,
+                open,
                 Room {
                     size,
                     align: MAP_ALIGNMENT,
@@ -102,7 +111,7 @@ impl Uploader {
                 },
                 device,
             )?;
-            let buffer = &self.open[chunk].buffer;
+            let buffer = &open[chunk].buffer;
             let mut offset = start;
             for upload in parcel {
                 copies.copy((buffer, offset), upload.to, upload.size);
@@ -135,16 +144,15 @@ impl Uploader {
     }
 
     /// Comes before the submit of anything that was staged.
-    pub fn close(&mut self) {
-        self.open
-            .iter()
-            .for_each(|chunk| chunk.buffer.raw().unmap());
-        self.closed.append(&mut self.open);
+    pub fn close(&self) {
+        let Chunks { open, closed, .. } = &mut *self.chunks();
+        open.iter().for_each(|chunk| chunk.buffer.raw().unmap());
+        closed.append(open);
     }
 
     /// Comes after all of those submits. Chunks return to the pool once the GPU has read them.
-    pub fn recall(&mut self) {
-        for chunk in self.closed.drain(..) {
+    pub fn recall(&self) {
+        for chunk in self.chunks().closed.drain(..) {
             let (buffer, pool) = (chunk.buffer.clone(), self.pool.clone());
             buffer.raw().map_async(MapMode::Write, .., move |mapped| {
                 if mapped.is_ok() {
@@ -155,14 +163,20 @@ impl Uploader {
     }
 
     /// Instead of [`recall`](Self::recall), if some of those submits are left for later in the frame.
-    pub fn hold(&mut self) {
-        self.held.append(&mut self.closed);
+    pub fn hold(&self) {
+        let Chunks { closed, held, .. } = &mut *self.chunks();
+        held.append(closed);
     }
 
     /// Comes after every submit of the frame.
-    pub fn end_frame(&mut self) {
-        self.closed.append(&mut self.held);
+    pub fn end_frame(&self) {
+        let mut held = std::mem::take(&mut self.chunks().held);
+        self.chunks().closed.append(&mut held);
         self.recall();
         self.pool.end_frame();
+    }
+
+    fn chunks(&self) -> MutexGuard<'_, Chunks> {
+        self.chunks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

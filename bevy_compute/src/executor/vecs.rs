@@ -51,7 +51,7 @@ impl Vecs {
     pub(super) fn patch(
         &mut self,
         patches: &Patches,
-        uploader: &mut Uploader,
+        uploader: &Uploader,
         device: &Device,
     ) -> Result<(Copies, u64), ComputeError> {
         let Patches { vec, patches, len } = patches;

@@ -54,9 +54,9 @@ impl Executor {
         resized: &mut Vec<(usize, u32)>,
     ) -> Result<(), ComputeError> {
         for binding in group.layout.plain.iter() {
-            let replaced = members
-                .iter()
-                .filter(|member| (member.run.uploads | member.run.zeroes).contains(binding));
+            let replaced = members.iter().filter(|member| {
+                !member.is_placed && (member.run.uploads | member.run.zeroes).contains(binding)
+            });
             let wanted = replaced.map(|member| (member.job.slot, member.run.lens[binding]));
             let arena = &mut self.memory.arenas[members[0].job.arenas()][binding];
             let mut moves = Copies::default();
@@ -97,17 +97,25 @@ impl Executor {
 
         // Each of these goes through every run, and mostly waits for memory.
         let (pool, chunks) = (supplies.downloads.clone(), &mut batch.downloads);
-        let plan_answers = || answers(&at, buffers, &pool, chunks, device);
+        let mut plan_answers = || answers(&at, buffers, &pool, chunks, device);
+        let uploader = supplies.uploader.clone();
+        let stage_inputs = || {
+            let (uploads, mut copies) = (uploads(&at), Copies::default());
+            uploader.stage(&uploads, device, &mut copies)?;
+            Ok::<_, ComputeError>((
+                copies,
+                uploads.iter().map(|upload| upload.size).sum::<u64>(),
+            ))
+        };
         let steps = || Steps::new(at.clone(), device, supplies, world, id.placement).run();
-        let (answered, ((uploads, zeroes), steps)) =
-            parallel::join(members.len(), plan_answers, || {
-                parallel::join(members.len(), || (uploads(&at), zeroes(&at)), steps)
-            });
-        let ((steps, mesh_writes), (mut answers, outputs, mut bytes_downloaded)) =
-            (steps?, answered?);
+        let ((answered, zeroes), (staged, steps)) = parallel::join(
+            members.len(),
+            || (plan_answers(), zeroes(&at)),
+            || parallel::join(members.len(), stage_inputs, steps),
+        );
+        let ((steps, mesh_writes), (inputs, bytes_uploaded)) = (steps?, staged?);
+        let (mut answers, outputs, mut bytes_downloaded) = answered?;
 
-        let mut inputs = Copies::default();
-        supplies.uploader.stage(&uploads, device, &mut inputs)?;
         let mut script = Script::default();
         script.push(Line::Copies(inputs));
         script.push(Line::Copies(zeroes?));
@@ -141,7 +149,7 @@ impl Executor {
         }
 
         stats.runs += members.len() as u64;
-        stats.bytes_uploaded += uploads.iter().map(|upload| upload.size).sum::<u64>();
+        stats.bytes_uploaded += bytes_uploaded;
         stats.bytes_downloaded += bytes_downloaded;
         stats.dispatches += script.encode(&group.layout.name, batch, device);
         supplies.meshes.writes.extend(mesh_writes);

@@ -151,7 +151,7 @@ impl Canvas<'_> {
         if let Some(layer) = self.host.compute().sheets().layers.get_mut(&rank) {
             layer
                 .spawns
-                .push(Box::new(|world| world.spawn(bundle).id()));
+                .push(Box::new(|entity| _ = entity.insert(bundle)));
         }
         Ok(())
     }

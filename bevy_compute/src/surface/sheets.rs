@@ -87,7 +87,7 @@ pub(super) struct Layer {
     pub lens: Option<Lens>,
     /// What materials can show, and the sum of their versions at its start.
     pub vecs: (Vec<Arc<SharedVec>>, u64),
-    pub spawns: Vec<Box<dyn FnOnce(&mut World) -> Entity + Send + Sync>>,
+    pub spawns: Vec<Box<dyn FnOnce(&mut EntityWorldMut) + Send + Sync>>,
 }
 
 /// The draws that failed on the GPU's side, and have not been reported.

@@ -39,7 +39,22 @@ struct Tracked {
 /// What a run's event says.
 pub(super) struct Delivered {
     pub outdated: bool,
-    pub displaced: Vec<Carried>,
+    /// Behind one pointer, so that the whole is returned in registers. Through memory, that waited
+    /// for the copy of each job's results.
+    #[expect(clippy::box_collection, reason = "as above")]
+    displaced: Option<Box<Vec<Carried>>>,
+}
+
+impl Delivered {
+    /// Notes a result that an edit kept out of its field.
+    pub fn displace(&mut self, result: Carried) {
+        self.outdated = true;
+        self.displaced.get_or_insert_default().push(result);
+    }
+
+    pub fn into_displaced(self) -> Vec<Carried> {
+        self.displaced.map_or_else(Vec::new, |all| *all)
+    }
 }
 
 impl Fields {
@@ -143,14 +158,18 @@ impl Fields {
         scratch: &mut Vec<u8>,
     ) -> Delivered {
         let layout = rules.layout;
-        let mut displaced = Vec::new();
+        let mut delivered = Delivered {
+            outdated: self.edited_since(results.number),
+            displaced: None,
+        };
         for (index, &location) in results.staged.iter().zip(&results.locations) {
             let (binding, tracked) = (&layout.bindings[index], &mut self.tracked[index]);
             let bytes = downloaded.bytes(location);
             if tracked.first_run > results.number {
                 let (field, len) = (binding.field(), binding.shape.len_in(bytes.len()));
-                displaced
-                    .extend((field.codec.create)(len, bytes).map(|value| (field.position, value)));
+                (field.codec.create)(len, bytes)
+                    .into_iter()
+                    .for_each(|value| delivered.displace((field.position, value)));
                 continue;
             }
             binding.decode(&mut **data, bytes);
@@ -165,10 +184,7 @@ impl Fields {
                 self.unsent |= BindingSet::of(index);
             }
         }
-        Delivered {
-            outdated: self.edited_since(results.number),
-            displaced,
-        }
+        delivered
     }
 }
 

@@ -70,7 +70,7 @@ impl<'w> Frame<'_, 'w> {
             let (mut found, mut scratch, mut passes) =
                 (Gathered::default(), Vec::new(), Passes::default());
             found.independent.expect(rows.len());
-            for job in rows.iter_mut().filter_map(|(_, row, ())| row.as_mut()) {
+            for job in rows.iter_mut().filter_map(|(_, row, _)| row.as_mut()) {
                 gatherer.look_at(job, &mut found, &mut scratch, &mut passes);
             }
             found
@@ -169,13 +169,14 @@ impl<'w> Gatherer<'_, 'w> {
                 awaited: false,
             };
             let command = job.automatic_run(ticket, view.data, self.rules);
+            let independent = command.action.as_run().is_some();
             waves.push(
                 step,
                 Scheduled {
                     command,
                     data: view.data,
                     outside: Ok(None),
-                    independent: true,
+                    independent,
                 },
             );
         }

@@ -62,7 +62,17 @@ pub(super) fn deliver_answers(world: &mut World) {
         .iter_mut()
         .map(|table| (take(&mut table.arrived), take(&mut table.written)))
         .collect();
-    let mut order = Vec::with_capacity(arrivals.iter().map(|(answers, _)| answers.len()).sum());
+    let count = arrivals.iter().map(|(answers, _)| answers.len()).sum();
+    let is_settled =
+        |(typed, (answers, written)): (&Typed, &(Vec<Answer>, Vec<Option<Written>>))| {
+            answers.is_empty()
+                || !(typed.is_observed)(world) && written.iter().flatten().count() == answers.len()
+        };
+    // Every result is in its component, and no observer would hear of it.
+    if typed.iter().zip(&arrivals).all(is_settled) {
+        return parallel::drop_elsewhere(count, arrivals);
+    }
+    let mut order = Vec::with_capacity(count);
     arrivals.iter_mut().for_each(|(answers, written)| {
         // The table of bare reads has no system to write results.
         written.resize_with(answers.len(), || None);
@@ -90,6 +100,7 @@ pub(super) fn deliver_answers(world: &mut World) {
             world.flush();
         }
     }
+    parallel::drop_elsewhere(count, arrivals);
 }
 
 fn changed_at(world: &World, entity: Entity, typed: &Typed) -> Option<Tick> {
@@ -150,8 +161,7 @@ fn announce(
                     &mut Vec::new(),
                 );
                 for image in write_images(world, &mut compute, &answer.outcome, downloaded) {
-                    delivered.outdated = true;
-                    delivered.displaced.push((
+                    delivered.displace((
                         field(image.binding).position,
                         Box::new(image.to_image(downloaded)),
                     ));
@@ -266,47 +276,38 @@ impl Table {
         let arrived = take(&mut self.arrived);
         let mut written: Vec<_> = arrived.iter().map(|_| None).collect();
         let (rows, rules, _) = self.parts();
-        let firsts = rows.pair(
-            arrived
-                .iter()
-                .zip(&mut written)
-                .map(|(answer, written)| (answer.job, (answer, written)))
-                .collect(),
-        );
+        let items = arrived
+            .iter()
+            .zip(&mut written)
+            .map(|(answer, written)| (answer, written, None));
+        let mut firsts = rows.pair(items.collect(), |(answer, ..)| answer.job);
         let entities = firsts.iter().map(|(entity, ..)| *entity).collect();
         #[expect(unsafe_code, reason = "hashing them took a fifth of this function")]
         // SAFETY: `pair` gives each row at most once, and no two rows have one entity.
         let entities = unsafe { UniqueEntityVec::from_vec_unchecked(entities) };
 
         let mut components = borrow(&entities).into_iter().peekable();
-        let (mut tasks, mut bytes) = (Vec::with_capacity(firsts.len()), 0);
-        for (entity, row, (answer, written)) in firsts {
-            if let Some((_, data)) = components.next_if(|(next, _)| *next == entity)
-                && let Outcome::Ran(results) = &answer.outcome
-                && results.images.is_empty()
-                && !answer.ticket.awaited
-            {
-                bytes += results
-                    .locations
-                    .iter()
-                    .map(|location| location.size())
-                    .sum::<usize>();
-                tasks.push((row, results, written, data));
-            }
+        for (entity, _, (.., data)) in &mut firsts {
+            *data = components
+                .next_if(|(next, _)| next == entity)
+                .map(|(_, data)| data);
         }
 
-        parallel::map_parts(&mut tasks, bytes, |tasks| {
+        parallel::map_parts(&mut firsts, downloaded.len(), |firsts| {
             let mut scratch = Vec::new();
-            for (row, results, written, data) in tasks {
-                **written = row.as_mut().map(|job| {
+            for (_, row, (answer, written, data)) in firsts {
+                if let (Some(job), Some(data), Outcome::Ran(results)) = (row, data, &answer.outcome)
+                    && results.images.is_empty()
+                    && !answer.ticket.awaited
+                {
                     job.answered(true);
                     let delivered = job.deliver(results, downloaded, data, rules, &mut scratch);
-                    Written {
+                    **written = Some(Written {
                         entity: job.entity,
                         tick: data.last_changed(),
                         delivered,
-                    }
-                });
+                    });
+                }
             }
         });
         (self.arrived, self.written) = (arrived, written);

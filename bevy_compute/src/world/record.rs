@@ -13,9 +13,11 @@ use crate::{
     ComputeError,
     commands::{Action, Command, JobCommand, Patches, SharedPlan},
     executor::{
+        Executor,
         answer::{Answer, Outcome},
         group::{Group, Member},
     },
+    parallel,
     schedule::{BatchId, Step},
 };
 
@@ -90,8 +92,16 @@ impl Recorder<'_> {
         // The main plan was checked when it was compiled, except against what a job shares.
         let needs_checks =
             plan.is_some_and(|plan| plan.id != SharedPlan::MAIN_ID) || !layout.shared.is_empty();
-        let mut members = Vec::with_capacity(lists.iter().map(Vec::len).sum());
-        for scheduled @ Scheduled { command, data, .. } in lists.iter().flatten() {
+        let (mut unhindered, others): (Vec<_>, Vec<_>) = lists
+            .iter()
+            .partition(|list| !needs_checks && list[0].independent);
+        let mut members = self
+            .backend
+            .executor
+            .as_ref()
+            .map(|executor| members_of(&mut unhindered, executor))
+            .unwrap_or_default();
+        for scheduled @ Scheduled { command, data, .. } in others.into_iter().flatten() {
             let obstacle = self.obstacle(scheduled, unpatched);
             let executor = obstacle.map_or_else(
                 || {
@@ -116,6 +126,7 @@ impl Recorder<'_> {
                         run,
                         data: *data,
                         outside,
+                        is_placed: false,
                     };
                     if needs_checks {
                         executor.check(group, &member)?;
@@ -221,4 +232,29 @@ impl Recorder<'_> {
             Err(_) => self.tables.receive(vec![answer]),
         }
     }
+}
+
+/// Other threads wrote these lists, and one alone would spend its time waiting for their memory.
+fn members_of<'a>(lists: &mut [&'a Vec<Scheduled>], executor: &Executor) -> Vec<Member<'a>> {
+    let (count, memory) = (
+        lists.iter().map(|list| list.len()).sum::<usize>(),
+        &executor.memory,
+    );
+    let member = |Scheduled { command, data, .. }: &'a Scheduled| {
+        let (job, run) = (command.job, command.action.as_run()?);
+        Some(Member {
+            command,
+            job,
+            run,
+            data: *data,
+            outside: None,
+            is_placed: memory.is_placed(job, run),
+        })
+    };
+    let parts = parallel::map_parts(lists, count * size_of::<Scheduled>(), |lists| {
+        let mut members = Vec::with_capacity(lists.iter().map(|list| list.len()).sum());
+        members.extend(lists.iter().copied().flatten().filter_map(member));
+        members
+    });
+    parts.concat()
 }

@@ -140,14 +140,14 @@ impl Rows {
     }
 
     /// The jobs that are awake, which all go to sleep.
-    pub fn take_awake(&mut self) -> Vec<(Entity, Row<'_>, ())> {
+    pub fn take_awake(&mut self) -> Vec<(Entity, Row<'_>, JobId)> {
         let mut awake = std::mem::take(&mut self.awake);
         awake.retain(|&id| self.holds(id));
         awake
             .iter()
             .for_each(|id| self.heads[id.slot as usize].awake = false);
         self.awake.reserve(awake.len());
-        self.pair(awake.into_iter().map(|id| (id, ())).collect())
+        self.pair(awake, |&id| id)
     }
 
     fn holds(&self, id: JobId) -> bool {
@@ -173,13 +173,18 @@ impl Rows {
 
     /// Pairs each item with its job. Of several for one job the first is kept, and those whose job
     /// is gone are dropped.
-    pub fn pair<T>(&mut self, mut items: Vec<(JobId, T)>) -> Vec<(Entity, Row<'_>, T)> {
-        if !items.is_sorted_by_key(|(id, _)| id.slot) {
-            items.sort_by_key(|(id, _)| id.slot);
+    pub fn pair<T>(
+        &mut self,
+        mut items: Vec<T>,
+        job_of: impl Fn(&T) -> JobId,
+    ) -> Vec<(Entity, Row<'_>, T)> {
+        if !items.is_sorted_by_key(|item| job_of(item).slot) {
+            items.sort_by_key(|item| job_of(item).slot);
         }
         let (mut rows, mut next) = (self.rows.iter_mut(), 0);
         let mut pairs = Vec::with_capacity(items.len());
-        pairs.extend(items.into_iter().filter_map(|(id, item)| {
+        pairs.extend(items.into_iter().filter_map(|item| {
+            let id = job_of(&item);
             let head = self
                 .heads
                 .get(id.slot as usize)

@@ -35,7 +35,11 @@ use crate::{
         passes::KernelKey,
         plan::Shared,
     },
-    executor::{answer::Answer, device::Device, download::Downloaded},
+    executor::{
+        answer::{Answer, Answers},
+        device::Device,
+        download::Downloaded,
+    },
     shader::{Defaults, sources::ShaderAssets},
 };
 
@@ -110,6 +114,7 @@ pub(super) struct Typed {
     pub get: for<'w> fn(EntityRef<'w>) -> Option<(&'w JobData, Tick)>,
     pub get_mut: fn(&mut World, Entity) -> Option<Mut<JobData>>,
     passes: fn(&JobData, &mut Passes),
+    pub is_observed: fn(&World) -> bool,
     pub trigger_computed: fn(&mut World, Entity, Delivered),
     pub trigger_read: fn(&mut World, Entity, Range<usize>, Carried),
 }
@@ -135,16 +140,19 @@ impl Typed {
                     .into_iter()
                     .for_each(|job| job.passes(passes))
             },
-            trigger_computed: |world,
-                               entity,
-                               Delivered {
-                                   outdated,
-                                   displaced,
-                               }| {
+            is_observed: |world| {
+                let observers = world
+                    .event_key::<Computed<C>>()
+                    .and_then(|key| world.observers().try_get_observers(key));
+                observers.is_some_and(|all| {
+                    !(all.global_observers().is_empty() && all.entity_observers().is_empty())
+                })
+            },
+            trigger_computed: |world, entity, delivered| {
                 world.trigger(Computed::<C> {
                     entity,
-                    outdated,
-                    displaced,
+                    outdated: delivered.outdated,
+                    displaced: delivered.into_displaced(),
                     job: PhantomData,
                 });
             },
@@ -384,15 +392,13 @@ impl Tables {
             .for_each(|table| table.arrived.retain(|answer| answer.ticket != ticket));
     }
 
-    pub fn receive(&mut self, answers: Vec<Answer>) {
-        match answers.first().map(|first| first.job) {
-            Some(first)
-                if self.table(first).arrived.is_empty()
-                    && answers.iter().all(|answer| answer.job.table == first.table) =>
-            {
-                self.table_mut(first).arrived = answers;
+    pub fn receive(&mut self, answers: impl Into<Answers>) {
+        let Answers { list, is_mixed } = answers.into();
+        match list.first().map(|first| first.job) {
+            Some(first) if !is_mixed && self.table(first).arrived.is_empty() => {
+                self.table_mut(first).arrived = list
             }
-            _ => answers
+            _ => list
                 .into_iter()
                 .for_each(|answer| self.table_mut(answer.job).arrived.push(answer)),
         }

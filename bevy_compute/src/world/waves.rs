@@ -14,7 +14,7 @@ pub(super) struct Scheduled<'w> {
     pub command: JobCommand,
     pub data: &'w JobData,
     pub outside: Findings,
-    /// Whether no other command's failure can reach it.
+    /// Whether it is a run that no other command's failure can reach.
     pub independent: bool,
 }
 
@@ -22,7 +22,8 @@ pub(super) struct Scheduled<'w> {
 #[derive(Default)]
 pub(super) struct Wave<'w> {
     pub patches: Vec<Patches>,
-    /// By arenas and plan, which is 0 for all but runs. Each thread's share stays in its own list.
+    /// By arenas and plan, which is 0 for all but runs. Each thread's share stays in its own list,
+    /// and no list has both commands that are independent and ones that are not.
     pub groups: BTreeMap<(usize, u64), Vec<Vec<Scheduled<'w>>>>,
 }
 
@@ -48,11 +49,13 @@ impl<'w> Waves<'w> {
         let lists = groups
             .entry((scheduled.command.job.arenas(), plan))
             .or_insert_with(|| vec![std::mem::take(&mut self.spare)]);
-        lists
-            .last_mut()
-            .into_iter()
-            .zip([scheduled])
-            .for_each(|(list, scheduled)| list.push(scheduled));
+        match lists.last_mut().filter(|list| {
+            list.first()
+                .is_none_or(|first| first.independent == scheduled.independent)
+        }) {
+            Some(list) => list.push(scheduled),
+            None => lists.push(vec![scheduled]),
+        }
     }
 
     pub fn merge(&mut self, other: Self) {

@@ -233,14 +233,21 @@ impl Shot {
         }
 
         let own_layer = FIRST_RENDER_LAYER + index;
-        let drawn: Vec<_> = spawns.into_iter().map(|spawn| spawn(world)).collect();
+        let own_layers = RenderLayers::none().with(own_layer);
+        let drawn = spawns.into_iter().map(|insert| {
+            // In this order the large bundle is not moved again.
+            let mut entity = world.spawn(own_layers.clone());
+            insert(&mut entity);
+            if !entity.is_despawned()
+                && (entity.contains::<Children>() || entity.get() != Some(&own_layers))
+            {
+                entity.insert_recursive::<Children>(own_layers.clone());
+            }
+            entity.id()
+        });
+        let drawn: Vec<_> = drawn.collect();
         if world.get::<Camera2d>(camera).is_some() {
             spread_in_depth(world, &drawn);
-        }
-        for &entity in &drawn {
-            if let Ok(mut entity) = world.get_entity_mut(entity) {
-                entity.insert_recursive::<Children>(RenderLayers::none().with(own_layer));
-            }
         }
         spawned.extend(drawn);
 

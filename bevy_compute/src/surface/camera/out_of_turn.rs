@@ -194,9 +194,10 @@ impl Renderer {
 
     fn extract_and_render(&mut self, world: &mut World, cameras: EntityHashSet) {
         // A screenshot is of the frame itself. Bevy passes over those that it takes to be under way.
-        let mut screenshots =
-            world.query_filtered::<Entity, (With<Screenshot>, Without<Capturing>)>();
-        let screenshots: Vec<_> = screenshots.iter(world).collect();
+        let waiting = |all: Query<Entity, (With<Screenshot>, Without<Capturing>)>| {
+            all.iter().collect::<Vec<_>>()
+        };
+        let screenshots: Vec<Entity> = world.run_system_cached(waiting).unwrap_or_default();
         screenshots
             .iter()
             .for_each(|&entity| _ = world.entity_mut(entity).insert(Capturing));
