@@ -219,7 +219,10 @@ impl VecState {
 
     /// The bytes of a patch that ends at element `start`, to add to.
     fn patch_at(&mut self, start: usize, stride: usize) -> &mut Vec<u8> {
-        let follows = |patch: &Patch| matches!(patch, Patch::Write { start: at, bytes } if at + bytes.len() / stride == start);
+        let follows = |patch: &Patch| match patch {
+            Patch::Write { start: at, bytes } => at + bytes.len() / stride == start,
+            Patch::Resize(_) => false,
+        };
         if !self.patches.last().is_some_and(follows) {
             self.patches.push(Patch::Write {
                 start,

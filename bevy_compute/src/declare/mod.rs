@@ -3,6 +3,7 @@
 pub(crate) mod append_vec;
 pub(crate) mod binding_set;
 pub(crate) mod codec;
+mod compile;
 pub(crate) mod custom;
 pub(crate) mod events;
 pub(crate) mod field;

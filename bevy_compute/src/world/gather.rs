@@ -9,7 +9,7 @@ use super::{
     fields::Rules,
     job::Job,
     plans::Plans,
-    tables::Typed,
+    typed::Typed,
     view::{View, Viewer},
     waves::{Scheduled, Waves},
 };

@@ -18,7 +18,8 @@ use super::{
     ComputeWorld,
     backend::Backend,
     fields::Delivered,
-    tables::{Table, Tables, Typed, erase},
+    tables::{Table, Tables},
+    typed::{Typed, erase},
 };
 use crate::{
     Compute, ComputeFailed,

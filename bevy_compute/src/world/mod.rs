@@ -23,6 +23,7 @@ pub(crate) mod replies;
 pub(crate) mod request;
 mod rows;
 mod tables;
+mod typed;
 mod view;
 mod waves;
 pub(crate) mod wiring;
@@ -31,7 +32,7 @@ use std::any::TypeId;
 
 use bevy::ecs::{change_detection::Mut, resource::Resource, world::World};
 
-pub(crate) use self::tables::erase;
+pub(crate) use self::typed::erase;
 use self::{backend::Backend, extract::ShaderEvents, tables::Tables};
 use crate::{Compute, ComputeError, ComputeStats, declare::layout::job_name, executor::Executor};
 

@@ -60,7 +60,11 @@ impl Recorder<'_> {
                 .for_each(|group| self.record_group(batch, &group, &unpatched));
         }
 
-        let is_later = |command: &mut Command| matches!(command, Command::Patch(_, p) if unpatched.errors.contains_key(&p.vec.id));
+        let is_later = |command: &mut Command| {
+            command
+                .as_patches()
+                .is_some_and(|(_, patches)| unpatched.errors.contains_key(&patches.vec.id))
+        };
         for command in self.tables.queue.extract_if(.., is_later) {
             if let Command::Patch(_, patches) = command {
                 unpatched.patches.push(patches);

@@ -1,34 +1,25 @@
 //! A table for each job type, and what orders work across them.
 
 use std::{
-    any::{Any, TypeId},
-    marker::PhantomData,
-    ops::Range,
+    any::TypeId,
     sync::{Arc, Weak},
 };
 
 use bevy::{
-    ecs::{change_detection::Tick, component::ComponentId, entity::EntityHashMap},
+    ecs::{component::ComponentId, entity::EntityHashMap},
     platform::collections::{HashMap, HashSet},
     prelude::*,
     utils::TypeIdMap,
 };
 
 use super::{
-    fields::{Delivered, Rules},
-    inject::Written,
-    job::Job,
-    kernel::Workshop,
-    needs::Unrendered,
-    plans::Plans,
-    replies::Reply,
-    rows::Rows,
+    fields::Rules, inject::Written, job::Job, kernel::Workshop, needs::Unrendered, plans::Plans,
+    replies::Reply, rows::Rows, typed::Typed,
 };
 use crate::{
-    Compute, ComputeError, ComputeRead, Computed, Passes,
+    Compute, ComputeError,
     commands::{Command, JobId, Phase, Ticket},
     declare::{
-        events::Carried,
         gpu_vec::SharedVec,
         job::FieldInfo,
         layout::{JobData, JobLayout, job_name},
@@ -104,68 +95,6 @@ pub(super) struct JobType {
     only_table: Option<usize>,
     /// The table of each job that has a signature.
     homes: EntityHashMap<usize>,
-}
-
-/// The few operations that need the job's Rust type.
-#[derive(Clone, Copy)]
-pub(super) struct Typed {
-    pub id: TypeId,
-    pub component: ComponentId,
-    pub get: for<'w> fn(EntityRef<'w>) -> Option<(&'w JobData, Tick)>,
-    pub get_mut: fn(&mut World, Entity) -> Option<Mut<JobData>>,
-    passes: fn(&JobData, &mut Passes),
-    pub is_observed: fn(&World) -> bool,
-    pub trigger_computed: fn(&mut World, Entity, Delivered),
-    pub trigger_read: fn(&mut World, Entity, Range<usize>, Carried),
-}
-
-pub(crate) fn erase<C: Compute>(job: Mut<C>) -> Mut<JobData> {
-    job.map_unchanged(|job| job as &mut JobData)
-}
-
-impl Typed {
-    fn of<C: Compute>(component: ComponentId) -> Self {
-        Self {
-            id: TypeId::of::<C>(),
-            component,
-            get: |entity| {
-                entity
-                    .get_ref::<C>()
-                    .map(|job| (job.into_inner() as &JobData, job.last_changed()))
-            },
-            get_mut: |world, entity| world.get_mut::<C>(entity).map(erase),
-            passes: |data, passes| {
-                (data as &dyn Any)
-                    .downcast_ref::<C>()
-                    .into_iter()
-                    .for_each(|job| job.passes(passes))
-            },
-            is_observed: |world| {
-                let observers = world
-                    .event_key::<Computed<C>>()
-                    .and_then(|key| world.observers().try_get_observers(key));
-                observers.is_some_and(|all| {
-                    !(all.global_observers().is_empty() && all.entity_observers().is_empty())
-                })
-            },
-            trigger_computed: |world, entity, delivered| {
-                world.trigger(Computed::<C> {
-                    entity,
-                    outdated: delivered.outdated,
-                    displaced: delivered.into_displaced(),
-                    job: PhantomData,
-                });
-            },
-            trigger_read: |world, entity, range, value| {
-                world.trigger(ComputeRead::<C> {
-                    entity,
-                    range,
-                    value: [value],
-                    job: PhantomData,
-                });
-            },
-        }
-    }
 }
 
 impl JobType {

@@ -5,7 +5,7 @@ use bevy::{
     prelude::*,
 };
 
-use super::{loose::Bare, replies::Reply, tables::Typed};
+use super::{loose::Bare, replies::Reply, typed::Typed};
 use crate::{
     ComputeDelivery, ComputeMode, ComputeOrder, ComputePlacement, declare::layout::JobData,
 };
