@@ -554,3 +554,46 @@ fn an_image_that_only_the_renderer_has_comes_a_frame_later_or_says_why_not() {
         }
     }
 }
+
+#[test]
+fn each_pass_of_a_bare_value_has_all_of_its_uniforms() {
+    #[derive(Component, AsComputeBindGroup)]
+    struct Uniforms(
+        #[uniform(0)] u32,
+        #[uniform(1)] [UVec4; 20],
+        #[uniform(2)] UVec3,
+        #[storage(3, staging, dispatch)] Vec<u32>,
+    );
+    impl Compute for Uniforms {
+        fn compute_shader() -> ShaderRef {
+            wgsl!(
+                "@group(0) @binding(0) var<uniform> a: u32;
+                 @group(0) @binding(1) var<uniform> b: array<vec4u, 20>;
+                 @group(0) @binding(2) var<uniform> c: vec3u;
+                 @group(0) @binding(3) var<storage, read_write> out: array<u32>;
+                 @compute @workgroup_size(1) fn all() { out[0] += a + b[19].w + c.z; }
+                 @compute @workgroup_size(1) fn last() { out[0] *= c.x; }"
+            )
+        }
+
+        fn passes(&self, passes: &mut Passes) {
+            passes.run("all");
+            passes.run("last");
+        }
+    }
+
+    let mut bench = Bench::with(default(), |app| {
+        _ = app.add_plugins(ComputePlugin::<Uniforms>::default())
+    });
+    let mut job = Uniforms(1, [UVec4::splat(20); 20], UVec3::new(2, 0, 300), vec![0]);
+    bench.world().with_gpu(|gpu| gpu.run_now(&mut job)).unwrap();
+    assert_eq!(job.3, [642]);
+    let pending = bench
+        .world()
+        .with_gpu(|gpu| Ok(gpu.run_async(job)))
+        .unwrap();
+    assert_eq!(
+        crate::futures::answer(&mut bench, pending).unwrap().3,
+        [2 * (642 + 321)]
+    );
+}

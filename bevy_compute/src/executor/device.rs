@@ -111,7 +111,9 @@ impl Device {
             usage: BufferUsages::empty(),
             mapped_at_creation: false,
         };
-        self.checked(|| self.raw.create_buffer(&invalid)).is_ok()
+        let scope = self.raw.push_error_scope(ErrorFilter::Validation);
+        drop(self.raw.create_buffer(&invalid));
+        now_or_never(scope.pop()).flatten().is_none()
     }
 
     /// The largest storage buffer that can be bound whole. Offsets into one fit a `u32`.

@@ -42,7 +42,9 @@ struct Draft<'a> {
     pipeline: &'a Pipeline,
     /// Any of its runs: they all bind the same buffers and textures.
     member: usize,
+    /// And behind it, the uniforms of a run that [carries](Where::carries_uniforms) them.
     table: Vec<u32>,
+    table_bytes: u64,
     workgroups: u32,
 }
 
@@ -71,12 +73,30 @@ impl<'a> Steps<'a, '_> {
         };
 
         // Padded, so that the tables of neighbours go up in one copy.
-        drafts.iter_mut().for_each(|draft| {
-            draft
-                .table
-                .resize(aligned(4 * draft.table.len()) as usize / 4, 0)
-        });
-        let size_of = |draft: &Draft| 4 * draft.table.len() as u64 + extra_bytes(draft);
+        let pad = |words: &mut Vec<u32>| words.resize(aligned(4 * words.len()) as usize / 4, 0);
+        for Draft {
+            table,
+            table_bytes,
+            member,
+            ..
+        } in &mut drafts
+        {
+            pad(table);
+            *table_bytes = 4 * table.len() as u64;
+            let Member { run, data, .. } = self.at.members[*member];
+            for used in uniforms().filter(|_| self.at.carries_uniforms()) {
+                let taken = run
+                    .snapshot
+                    .as_ref()
+                    .map(|snapshot| snapshot[used.binding].clone());
+                let bytes = taken.unwrap_or_else(|| {
+                    self.at.group.layout.bindings[used.binding].snapshot(data, 1)
+                });
+                table.extend(bytemuck::pod_collect_to_vec::<u8, u32>(&bytes));
+                pad(table);
+            }
+        }
+        let size_of = |draft: &Draft| draft.table_bytes + extra_bytes(draft);
         let mut expected = drafts.iter().map(size_of).sum();
         let mut places = Vec::with_capacity(drafts.len());
         for size in drafts.iter().map(size_of) {
@@ -210,7 +230,7 @@ impl<'a> Steps<'a, '_> {
     ) -> Result<Call, ComputeError> {
         let (at, interface, packing) = (&self.at, &kernel.interface, draft.pipeline.packing);
         let align = self.alignment();
-        let table_bytes = 4 * draft.table.len() as u64;
+        let table_bytes = draft.table_bytes;
         // To the end, so that the bind group still serves when the number of jobs changes.
         let size = if packing == Packing::Fused {
             params.size() - offset
@@ -238,8 +258,10 @@ impl<'a> Steps<'a, '_> {
                 size: slice.buffer.size(),
             };
             if used.is_uniform() && packing != Packing::Fused {
-                self.setup
-                    .copy(slice.place(), (params, next), slice.bytes());
+                if !at.carries_uniforms() {
+                    self.setup
+                        .copy(slice.place(), (params, next), slice.bytes());
+                }
                 resource = Resource::Buffer {
                     buffer: params,
                     offset: next,
@@ -305,6 +327,7 @@ fn draft<'a>(at: &Where, kernel: &Pipelines, pipeline: &'a Pipeline, work: &[Wor
         pipeline,
         member: work[0].member,
         table,
+        table_bytes: 0,
         workgroups,
     }
 }

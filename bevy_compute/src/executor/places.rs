@@ -58,6 +58,12 @@ impl<'a> Where<'a> {
         }
     }
 
+    /// A bare value that runs alone sends its uniforms with its table. Nothing needs them after the
+    /// run, and that spares two of a small run's three copies.
+    pub fn carries_uniforms(&self) -> bool {
+        matches!(self.members, [only] if only.job.is_loose()) && !self.group.layout.by_name
+    }
+
     pub fn column(&self, binding: usize) -> &[Option<Slice<'a>>] {
         &self.slices[self.homes[binding] * self.members.len()..][..self.members.len()]
     }

@@ -18,7 +18,12 @@ use super::{
     steps::Steps,
     upload::{Source, Upload},
 };
-use crate::{ComputeError, declare::binding_set::BindingSet, parallel, schedule::BatchId};
+use crate::{
+    ComputeError,
+    declare::{binding_set::BindingSet, job::Kind},
+    parallel,
+    schedule::BatchId,
+};
 use smallvec::SmallVec;
 
 impl Executor {
@@ -209,6 +214,9 @@ fn uploads<'a>(at: &Where<'a>) -> Vec<Upload<'a>> {
     let mut uploads = Vec::with_capacity(at.members.len());
     for index in at.group.layout.plain.iter() {
         let (binding, first) = (&at.group.layout.bindings[index], uploads.len());
+        if binding.flags.kind == Kind::Uniform && at.carries_uniforms() {
+            continue;
+        }
         for (&Member { run, data, .. }, slice) in at.members.iter().zip(at.column(index)) {
             let Some((buffer, start)) = slice
                 .filter(|_| run.uploads.contains(index))
