@@ -8,7 +8,7 @@ use bevy::{
     app::ScheduleRunnerPlugin,
     log::{Level, LogPlugin},
     prelude::*,
-    render::renderer::RenderAdapterInfo,
+    render::{RenderPlugin, renderer::RenderAdapterInfo},
     shader::{ShaderDefVal, ShaderRef},
     window::ExitCondition,
     winit::WinitPlugin,
@@ -68,6 +68,11 @@ fn main() -> ExitCode {
         })
         .set(LogPlugin {
             level: Level::ERROR,
+            ..default()
+        })
+        // Some drivers crash if the process exits while Bevy compiles its own pipelines in a task.
+        .set(RenderPlugin {
+            synchronous_pipeline_compilation: true,
             ..default()
         })
         .disable::<WinitPlugin>()

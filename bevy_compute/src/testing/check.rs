@@ -53,6 +53,7 @@ impl ShaderCheck {
                 backends: None,
                 ..default()
             },
+            ..default()
         });
         setup(&mut app);
         Self(ComputeTest::start(app))

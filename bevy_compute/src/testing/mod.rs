@@ -44,6 +44,9 @@ pub struct TestOptions {
     pub assets: AssetPlugin,
     /// Which adapter to use, with which features and limits.
     pub wgpu: WgpuSettings,
+    /// Has Bevy compile its own pipelines in tasks, as it does in a game. It is off because some
+    /// drivers crash if the process exits during one.
+    pub async_pipelines: bool,
 }
 
 impl ComputeTest {
@@ -198,7 +201,7 @@ fn require_adapter(settings: &WgpuSettings) -> Result<(), ComputeError> {
 }
 
 /// The least that Bevy's renderer starts with. `DefaultPlugins` may want a display.
-fn windowless_app(TestOptions { assets, wgpu }: TestOptions) -> App {
+fn windowless_app(options: TestOptions) -> App {
     let mut app = App::new();
     app.add_plugins((
         TaskPoolPlugin::default(),
@@ -210,9 +213,10 @@ fn windowless_app(TestOptions { assets, wgpu }: TestOptions) -> App {
             exit_condition: ExitCondition::DontExit,
             ..default()
         },
-        assets,
+        options.assets,
         RenderPlugin {
-            render_creation: wgpu.into(),
+            render_creation: options.wgpu.into(),
+            synchronous_pipeline_compilation: !options.async_pipelines,
             ..default()
         },
         ImagePlugin::default(),

@@ -10,7 +10,7 @@ mod pixels;
 use std::sync::mpsc;
 
 use bevy::{core_pipeline::CorePipelinePlugin, prelude::*};
-use bevy_compute::{ComputeWorld, prelude::*};
+use bevy_compute::{ComputeWorld, TestOptions, prelude::*};
 
 use crate::support::{Bench, shader, with_and_without_pipelining};
 
@@ -47,7 +47,12 @@ struct Studio(Bench);
 
 impl Studio {
     fn new(setup: impl FnOnce(&mut App)) -> Self {
-        Self(Bench::with(default(), |app| {
+        // Bevy skips a draw whose pipeline is still compiling, and surfaces must not.
+        let options = TestOptions {
+            async_pipelines: true,
+            ..default()
+        };
+        Self(Bench::with(options, |app| {
             app.add_plugins((
                 CorePipelinePlugin,
                 bevy::sprite::SpritePlugin,
