@@ -1,12 +1,12 @@
 //! The handle that a surface is used through, and its lifecycle.
 
-use bevy::prelude::*;
+use bevy::{image::ToExtents, prelude::*};
 
 use super::{
     camera::layers::{self, Wanted},
     frame,
     jobs::{DrawPixels, Pixels, ToImage},
-    sheets::{Sheet, extent},
+    sheets::Sheet,
     style::{Blend, Placement},
 };
 use crate::{
@@ -205,7 +205,7 @@ impl Canvas<'_> {
             gpu.images()?
                 .get_mut(image)
                 .into_iter()
-                .for_each(|mut image| image.texture_descriptor.size = extent(size));
+                .for_each(|mut image| image.texture_descriptor.size = size.to_extents());
             Ok(())
         })?;
         self.sheet()?.image_size = size;

@@ -9,6 +9,7 @@ use bevy::{
     ecs::{
         entity_disabling::Disabled, query::Allow, resource::IsResource, schedule::ScheduleLabel,
     },
+    image::ToExtents,
     prelude::*,
 };
 use wgpu::{TextureDimension, TextureFormat};
@@ -17,7 +18,7 @@ use super::{
     Surface,
     camera::{self, Lens, layers, out_of_turn::Unextracted, window::Presenter},
     jobs::Encoding,
-    sheets::{Sheet, extent},
+    sheets::Sheet,
 };
 use crate::{
     ComputeFailed, ComputeSystems, ComputeWorld, Gpu, declare::plan::Shared, sharing::drafts,
@@ -55,7 +56,7 @@ fn add_surface(
     };
     let sheet = gpu.compute.check_surface_size(size).and_then(|()| {
         let image = Image::new_uninit(
-            extent(size),
+            size.to_extents(),
             TextureDimension::D2,
             TextureFormat::Rgba8UnormSrgb,
             RenderAssetUsages::default(),

@@ -2,13 +2,10 @@
 
 use std::{ops::Range, path::Path};
 
-use bevy::{asset::RenderAssetUsages, prelude::*};
+use bevy::{asset::RenderAssetUsages, image::ToExtents, prelude::*};
 use wgpu::{TextureDimension, TextureFormat};
 
-use super::{
-    canvas::Canvas,
-    sheets::{CpuCopy, extent},
-};
+use super::{canvas::Canvas, sheets::CpuCopy};
 use crate::{ComputeError, Pending, gpu::values, save_png, world::loose::Bare};
 
 /// # Pixels
@@ -156,7 +153,7 @@ impl Canvas<'_> {
             .collect();
         save_png(
             &Image::new(
-                extent(size),
+                size.to_extents(),
                 TextureDimension::D2,
                 bytes,
                 TextureFormat::Rgba8UnormSrgb,

@@ -2,7 +2,11 @@
 
 use std::sync::{Arc, Weak};
 
-use bevy::{asset::uuid::Uuid, image::TextureSrgbViewFormats, prelude::*};
+use bevy::{
+    asset::uuid::Uuid,
+    image::{TextureSrgbViewFormats, ToExtents},
+    prelude::*,
+};
 use wgpu::{TextureFormat, TextureUsages};
 
 use crate::{
@@ -27,7 +31,7 @@ impl Scratches {
         let format = TextureFormat::Rgba8Unorm;
         let descriptor = wgpu::TextureDescriptor {
             label: Some("bevy_compute surface scratch"),
-            size: super::sheets::extent(size),
+            size: size.to_extents(),
             mip_level_count: 1,
             sample_count: 1,
             dimension: wgpu::TextureDimension::D2,

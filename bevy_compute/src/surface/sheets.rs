@@ -126,14 +126,6 @@ impl Sheet {
     }
 }
 
-pub(super) fn extent(size: UVec2) -> wgpu::Extent3d {
-    wgpu::Extent3d {
-        width: size.x,
-        height: size.y,
-        depth_or_array_layers: 1,
-    }
-}
-
 impl ComputeWorld {
     pub(super) fn sheets(&mut self) -> &mut Sheets {
         self.world_mut()
