@@ -1,122 +1,92 @@
 //! Times bevy_compute beside stock Bevy and bare wgpu, and checks every result that it times.
 //!
-//! Usage: `cargo bench --bench compare [-- TEXT...]` runs the rows whose name contains any `TEXT`.
+//! Usage: `cargo bench --bench compare --features peer [-- [--ours] [--phases] TEXT...]`
+//!
+//! `TEXT` picks the rows whose name contains it, `--ours` leaves out stock Bevy and the peer, and
+//! `--phases` adds the time in each phase of ours.
 
 mod app;
-mod floor;
-mod immediate;
-mod ours;
-mod stock;
-mod workload;
+mod arrays;
+mod bare;
+mod chores;
+mod heap;
+mod kernels;
+mod meter;
+#[cfg(feature = "peer")]
+mod peer;
+mod phases;
+mod pictures;
+mod rows;
 
-use bevy::{prelude::*, render::renderer::RenderAdapterInfo};
+use bevy::render::renderer::RenderAdapterInfo;
 
-use crate::{
-    immediate::{Content::*, Picture},
-    workload::{Timing, Workload},
-};
-
-const WORKLOADS: [Workload; 7] = [
-    Workload::new("10,000 jobs of 1 KiB", 10_000, 256),
-    Workload::new("1,000 jobs of 1 KiB", 1_000, 256),
-    Workload::new("3,000 jobs of 4 B to 6 KiB", 3_000, 1_500).ragged(),
-    Workload::new("100,000 jobs of 32 B", 100_000, 8),
-    Workload::new("1 job of 64 MiB", 1, 16 << 20),
-    Workload::new("1 job of 1 MiB", 1, 256 << 10),
-    Workload::new("1 job of 4 KiB", 1, 1 << 10),
-];
-
-const AT_ONCE: [Workload; 2] = [
-    Workload::new("read now, 4 KiB", 1, 1 << 10),
-    Workload::new("read now, 16 MiB", 1, 4 << 20),
-];
-
-const PICTURES: [Picture; 6] = [
-    Picture::new("surface 256x256: clear", 256, 256, Clear),
-    Picture::new("surface 1920x1080: clear", 1920, 1080, Clear),
-    Picture::new("surface 256x256: 1 new sprite", 256, 256, NewSprites(1)),
-    Picture::new(
-        "surface 256x256: 128 new sprites",
-        256,
-        256,
-        NewSprites(128),
-    ),
-    Picture::new(
-        "surface 256x256: 128 kept sprites",
-        256,
-        256,
-        KeptSprites(128),
-    ),
-    Picture::new(
-        "surface 1920x1080: 128 new sprites",
-        1920,
-        1080,
-        NewSprites(128),
-    ),
-];
-
-/// Stock Bevy takes minutes a frame for many more than this.
-const MAX_STOCK_JOBS: usize = 10_000;
+use crate::{meter::Figures, rows::Contender};
 
 fn main() {
-    let filters: Vec<_> = std::env::args()
+    let (flags, filters): (Vec<_>, Vec<_>) = std::env::args()
         .skip(1)
-        .filter(|argument| !argument.starts_with('-'))
-        .collect();
+        .partition(|argument| argument.starts_with('-'));
+    let with_others = !flags.iter().any(|flag| flag == "--ours");
+    if flags.iter().any(|flag| flag == "--phases") {
+        phases::enable();
+    }
     // Kept to the end, so that the driver stays loaded: NVIDIA's can only be loaded so many times.
-    let first_app = app::start(false, |_| {});
+    let (first_app, _) = app::start(false, |_| {});
     let adapter = first_app.world().resource::<RenderAdapterInfo>();
     let cores = bevy::tasks::available_parallelism();
     println!(
-        "{} ({} {}), {cores} cores",
+        "{} ({} {}), {cores} cores\n",
         adapter.name, adapter.driver, adapter.driver_info
     );
-    let empty = at_its_best(|pipelined| {
-        let mut app = app::start(pipelined, |_| {});
-        Timing::at_once(workload::time(|| app.update()))
-    });
     println!(
-        "An empty frame takes {:.3} ms. Times are in ms, with frames of delay in brackets.\n",
-        empty.ms
+        "| work | ours | stock | peer | floor | stock / ours | ours / floor | heap MiB | GPU MiB |"
     );
-
-    println!("| work | ours | stock | floor | stock / ours | ours / floor |");
-    println!("| --- | --- | --- | --- | --- | --- |");
-    let is_wanted =
-        |name: &str| filters.is_empty() || filters.iter().any(|text| name.contains(text));
-    for work in WORKLOADS.iter().filter(|work| is_wanted(work.name)) {
-        let ours = at_its_best(|pipelined| ours::measure(work, pipelined));
-        assert_eq!(ours.delay, 1, "results must show one frame later");
-        let stock = (work.jobs <= MAX_STOCK_JOBS)
-            .then(|| at_its_best(|pipelined| stock::measure(work, pipelined)));
-        print_row(work.name, ours, stock, floor::measure(work));
+    println!("{}|", "| --- ".repeat(9));
+    for row in rows::all() {
+        if filters.is_empty() || filters.iter().any(|text| row.name.contains(text)) {
+            let ours = at_its_best(&row.ours);
+            let [stock, peer] = [&row.stock, &row.peer]
+                .map(|other| other.as_ref().filter(|_| with_others).map(at_its_best));
+            print_row(row.name, ours, stock, peer, row.floor.map(|floor| floor()));
+        }
     }
-    for work in AT_ONCE.iter().filter(|work| is_wanted(work.name)) {
-        let ours = at_its_best(|pipelined| Timing::at_once(immediate::run_now(work, pipelined)));
-        print_row(work.name, ours, None, floor::measure(work));
-    }
-    for picture in PICTURES.iter().filter(|picture| is_wanted(picture.name)) {
-        let ours = at_its_best(|pipelined| Timing::at_once(immediate::ours(picture, pipelined)));
-        print_row(
-            picture.name,
-            ours,
-            Some(Timing::at_once(immediate::stock(picture))),
-            immediate::floor(picture.size),
-        );
-    }
-}
-
-fn print_row(name: &str, ours: Timing, stock: Option<Timing>, floor: f64) {
-    let (stock, gain) = stock.map_or_else(default, |stock| {
-        (stock.to_string(), format!("{:.1}x", stock.ms / ours.ms))
-    });
-    println!(
-        "| {name} | {ours} | {stock} | {floor:.3} | {gain} | {:.2}x |",
-        ours.ms / floor
-    );
 }
 
 /// The faster of pipelined rendering off and on.
-fn at_its_best(measure: impl Fn(bool) -> Timing) -> Timing {
+fn at_its_best(measure: &Contender) -> Figures {
     std::cmp::min_by(measure(false), measure(true), |a, b| a.ms.total_cmp(&b.ms))
+}
+
+fn print_row(
+    name: &str,
+    ours: Figures,
+    stock: Option<Figures>,
+    peer: Option<Figures>,
+    floor: Option<Figures>,
+) {
+    let cell = |figures: Option<Figures>, show: &dyn Fn(Figures) -> String| {
+        figures.map(show).unwrap_or_default()
+    };
+    let time = |figures: Figures| match figures.delay {
+        0 => format!("{:.3}", figures.ms),
+        delay => format!("{:.3} ({delay})", figures.ms),
+    };
+    let memory = |bytes: fn(Figures) -> u64| {
+        let mebibytes = |figures| format!("{:.0}", bytes(figures) as f64 / f64::from(1 << 20));
+        [Some(ours), stock, floor]
+            .map(|figures| figures.map_or("-".into(), mebibytes))
+            .join(" / ")
+    };
+    let cells = [
+        name.to_owned(),
+        time(ours),
+        cell(stock, &time),
+        cell(peer, &time),
+        cell(floor, &time),
+        cell(stock, &|stock| format!("{:.1}x", stock.ms / ours.ms)),
+        cell(floor, &|floor| format!("{:.2}x", ours.ms / floor.ms)),
+        memory(|figures| figures.heap_bytes),
+        memory(|figures| figures.gpu_bytes),
+    ];
+    println!("| {} |", cells.join(" | "));
 }

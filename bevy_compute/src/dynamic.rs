@@ -189,11 +189,17 @@ impl DynamicJob {
     ///
     /// As [`get`](Self::get).
     pub fn get_mut<T: 'static>(&mut self, name: &str) -> Result<&mut T, ComputeError> {
-        let unknown = self.unknown(name);
+        // The error takes long to make, and cannot be made once a value is borrowed.
+        let unknown = self.get::<T>(name).err();
         let value = self.values.iter_mut().find(|value| value.name == name);
         value
             .and_then(|value| value.value.downcast_mut())
-            .ok_or(unknown)
+            .ok_or_else(|| {
+                unknown.unwrap_or_else(|| ComputeError::UnknownName {
+                    name: name.into(),
+                    known: Vec::new(),
+                })
+            })
     }
 
     fn unknown(&self, name: &str) -> ComputeError {

@@ -10,7 +10,8 @@ use bevy::{
 
 use crate::{
     Compute, ComputeDelivery, ComputeMode, ComputeOrder, ComputePlacement, ComputeSettings,
-    ComputeStats, ComputeWorld, sharing, world::wiring,
+    ComputeStats, ComputeWorld, sharing,
+    world::{watch, wiring},
 };
 
 /// Runs the jobs of type `C`. The first one added also sets up the shared runtime.
@@ -25,7 +26,7 @@ impl<C: Compute> Default for ComputePlugin<C> {
 impl<C: Compute> Plugin for ComputePlugin<C> {
     fn build(&self, app: &mut App) {
         add_runtime(app);
-        wiring::add_job_type::<C>(app.world_mut());
+        watch::add_job_type::<C>(app.world_mut());
     }
 
     /// Two plugins of a game may each need the same job type.

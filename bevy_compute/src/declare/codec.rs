@@ -227,7 +227,7 @@ impl Codec {
         Self {
             sliceable: true,
             encode: |value, elements, out| {
-                write(&elements_of::<T>(value)[elements], out);
+                write_elements(&elements_of::<T>(value)[elements], out);
             },
             decode: decode_vec::<T>,
             shape: Shape {
@@ -257,6 +257,10 @@ impl Codec {
             raw: Some(|value| bytemuck::cast_slice(elements_of::<T>(value))),
             decode: |value, len, bytes| {
                 if let Some(vec) = value.downcast_mut::<Vec<T>>() {
+                    if vec.capacity() < len {
+                        // Its pages are then first touched by the threads that fill them.
+                        *vec = bytemuck::zeroed_vec(len);
+                    }
                     vec.resize(len, T::zeroed());
                     let own: &mut [u8] = bytemuck::cast_slice_mut(vec);
                     overwrite(own, bytes, 1, <[u8]>::copy_from_slice);
@@ -282,15 +286,30 @@ fn elements_of<T: 'static>(value: &dyn Any) -> &[T] {
     value.downcast_ref::<Vec<T>>().map_or(&[], Vec::as_slice)
 }
 
+/// As a constant, which lets the compiler take encase's checks out of a loop over elements.
+const fn stride_of<T: ShaderValue>() -> usize {
+    const { <Vec<T>>::METADATA.stride().get() as usize }
+}
+
+/// Leaves the padding in `out` as it is.
+pub(super) fn write_elements<T: ShaderValue>(elements: &[T], out: &mut [u8]) {
+    for (element, out) in elements.iter().zip(out.chunks_exact_mut(stride_of::<T>())) {
+        write(element, out);
+    }
+}
+
 fn decode_vec<T: ShaderValue>(value: &mut dyn Any, len: usize, bytes: &[u8]) {
     let Some(vec) = value.downcast_mut::<Vec<T>>() else {
         return;
     };
-    let stride = <Vec<T>>::METADATA.stride().get() as usize;
+    let stride = stride_of::<T>();
     vec.truncate(len);
     let (for_existing, for_new) = bytes.split_at(vec.len() * stride);
     overwrite(vec, for_existing, stride, |elements, bytes| {
-        for (element, bytes) in elements.iter_mut().zip(bytes.chunks_exact(stride)) {
+        for (element, bytes) in elements
+            .iter_mut()
+            .zip(bytes.chunks_exact(stride_of::<T>()))
+        {
             if let Some(mut reader) = reader(1, bytes) {
                 element.read_from(&mut reader);
             }
@@ -329,7 +348,8 @@ fn overwrite<T: Send>(
 // functions below have it check the buffer against a `u32` instead, and pass exact bytes.
 
 /// Returns the length of the array that `value` ends in, if it is a struct that does.
-pub(super) fn write<T: WriteInto + ?Sized>(value: &T, out: impl BufferMut) -> Option<u32> {
+#[inline]
+fn write<T: WriteInto + ?Sized>(value: &T, out: impl BufferMut) -> Option<u32> {
     let mut writer = Writer::new(&0_u32, out, 0).ok()?;
     value.write_into(&mut writer);
     writer.ctx.rts_array_length
@@ -341,6 +361,7 @@ pub(super) fn zeroed<T: ShaderValue>() -> Option<T> {
     reader(1, &zeros).map(|mut reader| T::create_from(&mut reader))
 }
 
+#[inline]
 fn reader(len: usize, bytes: &[u8]) -> Option<Reader<&[u8]>> {
     let bytes = if bytes.is_empty() { &[0; 4] } else { bytes };
     let mut reader = Reader::new::<u32>(bytes, 0).ok()?;

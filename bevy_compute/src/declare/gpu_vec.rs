@@ -2,8 +2,9 @@
 
 use std::{
     fmt,
+    ops::Range,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
@@ -14,10 +15,10 @@ use bevy::{
 };
 
 use super::{
-    codec::{self, ShaderValue},
+    codec::{self, BoxedValue, ShaderValue},
     shape::Shape,
 };
-use crate::ComputeError;
+use crate::{ComputeError, parallel::GRAIN};
 
 /// A storage array for large, shared or GPU-only data.
 ///
@@ -50,6 +51,19 @@ pub(crate) struct VecState {
     pub has_handle: bool,
     /// Whether its contents went with a device.
     pub lost: bool,
+    /// There once the array is on a device.
+    pub stager: Option<Weak<dyn Stager>>,
+}
+
+/// Memory that the GPU can copy from.
+pub(crate) trait Stager: Send + Sync {
+    /// Has `encode` fill `size` bytes, a `piece` at a time. `None` if there is no such memory.
+    fn stage(
+        &self,
+        size: usize,
+        piece: usize,
+        encode: &(dyn Fn(Range<usize>, &mut [u8]) + Sync),
+    ) -> Option<BoxedValue>;
 }
 
 pub(crate) enum Patch {
@@ -57,6 +71,11 @@ pub(crate) enum Patch {
     Resize(usize),
     /// Elements from `start` on, which may reach past the end and lengthen the array.
     Write { start: usize, bytes: Vec<u8> },
+    /// A large write, which went straight to a [`Stager`].
+    Staged {
+        elements: Range<usize>,
+        memory: BoxedValue,
+    },
 }
 
 impl SharedVec {
@@ -152,8 +171,38 @@ impl<T: ShaderValue> GpuVec<T> {
         values: impl IntoIterator<Item = T>,
     ) -> Result<(), ComputeError> {
         let values: Vec<T> = values.into_iter().collect();
-        let mut state = self.shared.state();
-        let (end, len) = (start.saturating_add(values.len()), state.len);
+        self.replace(start, &values)?;
+        let mirrored = self.mirror.iter_mut().flatten().skip(start);
+        mirrored
+            .zip(values)
+            .for_each(|(element, value)| *element = value);
+        Ok(())
+    }
+
+    /// As [`set_range`](Self::set_range), and the quickest way to send much data: it is copied once,
+    /// on several threads, to where the GPU takes it from.
+    ///
+    /// # Errors
+    ///
+    /// As that.
+    pub fn set_slice(&mut self, start: usize, values: &[T]) -> Result<(), ComputeError>
+    where
+        T: Clone,
+    {
+        self.replace(start, values)?;
+        let mirrored = self
+            .mirror
+            .iter_mut()
+            .flat_map(|mirror| mirror.get_mut(start..))
+            .flatten();
+        mirrored
+            .zip(values)
+            .for_each(|(element, value)| element.clone_from(value));
+        Ok(())
+    }
+
+    fn replace(&self, start: usize, values: &[T]) -> Result<(), ComputeError> {
+        let (end, len) = (start.saturating_add(values.len()), self.len());
         if end > len {
             return Err(ComputeError::OutOfRange {
                 field: "GpuVec".into(),
@@ -162,11 +211,37 @@ impl<T: ShaderValue> GpuVec<T> {
                 len,
             });
         }
-        state.write(start, &values, self.shared.stride);
-        let mirrored = self.mirror.iter_mut().flatten().skip(start);
-        mirrored
-            .zip(values)
-            .for_each(|(element, value)| *element = value);
+        let (stride, stager) = (
+            self.shared.stride,
+            self.shared.state().stager.as_ref().and_then(Weak::upgrade),
+        );
+        // With no lock held: while this thread waits for others, it can run any task.
+        let staged = stager
+            .filter(|_| values.len() * stride >= GRAIN)
+            .and_then(|stager| {
+                let piece = stride * (GRAIN / 4).div_ceil(stride).next_multiple_of(2);
+                stager.stage(values.len() * stride, piece, &|bytes, out| {
+                    codec::write_elements(&values[bytes.start / stride..bytes.end / stride], out);
+                })
+            });
+        let mut state = self.shared.state();
+        // Another share may have shortened it meanwhile, which then counts as having come after.
+        let shortened = Some(state.len).filter(|&len| len < end);
+        state.patches.extend(shortened.map(|_| Patch::Resize(end)));
+        match staged {
+            Some(memory) => {
+                state.patches.push(Patch::Staged {
+                    elements: start..end,
+                    memory,
+                });
+                (state.len, state.version) = (state.len.max(end), state.version + 1);
+            }
+            None => state.write(start, values, stride),
+        }
+        if let Some(len) = shortened {
+            state.len = len;
+            state.patches.push(Patch::Resize(len));
+        }
         Ok(())
     }
 
@@ -192,17 +267,6 @@ impl<T: ShaderValue> GpuVec<T> {
     }
 }
 
-#[cfg(feature = "surfaces")]
-impl GpuVec<u32> {
-    /// As [`set_range`](Self::set_range) in one copy, for words that fit an array with no mirror.
-    pub(crate) fn set_pod(&self, start: usize, words: &[u32]) {
-        self.shared
-            .state()
-            .patch_at(start, size_of::<u32>())
-            .extend_from_slice(bytemuck::cast_slice(words));
-    }
-}
-
 fn resize_mirror<T: ShaderValue>(mirror: &mut Vec<T>, len: usize) {
     mirror.truncate(len);
     mirror.extend((mirror.len()..len).filter_map(|_| codec::zeroed()));
@@ -210,30 +274,19 @@ fn resize_mirror<T: ShaderValue>(mirror: &mut Vec<T>, len: usize) {
 
 impl VecState {
     fn write<T: ShaderValue>(&mut self, start: usize, values: &[T], stride: usize) {
-        let bytes = self.patch_at(start, stride);
+        let follows = |patch: &mut Patch| matches!(patch, Patch::Write { start: at, bytes } if *at + bytes.len() / stride == start);
+        let (first, mut bytes) = match self.patches.pop_if(follows) {
+            Some(Patch::Write { start, bytes }) => (start, bytes),
+            _ => (start, Vec::new()),
+        };
         let offset = bytes.len();
         bytes.resize(offset + values.len() * stride, 0);
-        codec::write(values, &mut bytes[offset..]);
-        self.len = self.len.max(start + values.len());
-    }
-
-    /// The bytes of a patch that ends at element `start`, to add to.
-    fn patch_at(&mut self, start: usize, stride: usize) -> &mut Vec<u8> {
-        let follows = |patch: &Patch| match patch {
-            Patch::Write { start: at, bytes } => at + bytes.len() / stride == start,
-            Patch::Resize(_) => false,
-        };
-        if !self.patches.last().is_some_and(follows) {
-            self.patches.push(Patch::Write {
-                start,
-                bytes: Vec::new(),
-            });
-        }
-        self.version += 1;
-        match self.patches.last_mut() {
-            Some(Patch::Write { bytes, .. }) => bytes,
-            _ => unreachable!("it was just found or pushed"),
-        }
+        codec::write_elements(values, &mut bytes[offset..]);
+        self.patches.push(Patch::Write {
+            start: first,
+            bytes,
+        });
+        (self.len, self.version) = (self.len.max(start + values.len()), self.version + 1);
     }
 }
 

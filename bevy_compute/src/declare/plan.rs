@@ -151,6 +151,13 @@ impl Inputs {
             .map(|(_, id)| *id)
     }
 
+    pub fn binds_the_same_as(&self, other: &Self) -> bool {
+        let id = |(binding, vec): &(usize, Arc<SharedVec>)| (*binding, vec.id);
+        self.vecs.iter().map(id).eq(other.vecs.iter().map(id))
+            && self.images == other.images
+            && self.counts == other.counts
+    }
+
     pub fn touches(&self) -> impl Iterator<Item = &Shared> {
         self.reads.iter().chain(&self.writes)
     }

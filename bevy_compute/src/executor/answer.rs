@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{download::Location, image_download::ImageDownload};
 use crate::{
     ComputeError,
-    commands::{JobId, Ticket},
+    commands::{JobId, Phase, Ticket},
     declare::binding_set::BindingSet,
 };
 
@@ -19,17 +19,30 @@ pub(crate) struct Answer {
     pub outcome: Outcome,
 }
 
+/// Answers to the jobs of one table. Each job's are in order.
+#[derive(Default)]
 pub(crate) struct Answers {
     pub list: Vec<Answer>,
-    /// Whether they may be of more than one table.
-    pub is_mixed: bool,
+    /// Whether their slots are known to ascend, so that no job has two.
+    pub is_by_slot: bool,
 }
 
-impl From<Vec<Answer>> for Answers {
-    fn from(list: Vec<Answer>) -> Self {
+impl Answers {
+    pub fn append(&mut self, mut other: Self) {
+        if self.list.is_empty() {
+            *self = other;
+        } else if !other.list.is_empty() {
+            self.list.append(&mut other.list);
+            self.is_by_slot = false;
+        }
+    }
+}
+
+impl From<Answer> for Answers {
+    fn from(answer: Answer) -> Self {
         Self {
-            list,
-            is_mixed: true,
+            list: vec![answer],
+            is_by_slot: true,
         }
     }
 }
@@ -62,6 +75,26 @@ impl Results {
 }
 
 impl Answer {
+    /// One to overwrite.
+    pub(super) fn blank() -> Self {
+        Self {
+            ticket: Ticket {
+                frame: 0,
+                phase: Phase::Requested,
+                order: 0,
+                rank: 0,
+                awaited: false,
+            },
+            job: JobId::loose(0),
+            is_run: false,
+            outcome: Outcome::Read {
+                binding: 0,
+                elements: 0..0,
+                location: Location::default(),
+            },
+        }
+    }
+
     pub(super) fn each_location(&mut self, mut visit: impl FnMut(&mut Location)) {
         let images = match &mut self.outcome {
             Outcome::Ran(results) => {

@@ -1,20 +1,21 @@
 //! Reads back what runs appended. That takes a second trip: their counters say how much it is.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    answer::{Answer, Outcome},
-    copies::Copies,
+    Supplies,
+    answer::{Answers, Outcome},
     device::{Device, GpuBuffer},
     download::{self, Download, Location},
     memory::AppendRoom,
-    pool::{Chunk, Pool},
+    pool::Chunk,
+    script::Script,
 };
 use crate::{ComputeError, declare::layout::JobLayout};
 
 pub(super) struct PendingAppend {
-    /// Its place among its batch's answers.
-    answer: usize,
+    /// Its table, and its place among that table's answers in its batch.
+    answer: (u32, usize),
     binding: usize,
     counter: usize,
     name: String,
@@ -25,7 +26,7 @@ pub(super) struct PendingAppend {
 }
 
 impl PendingAppend {
-    pub fn new(answer: usize, room: &AppendRoom, layout: &JobLayout) -> Self {
+    pub fn new(answer: (u32, usize), room: &AppendRoom, layout: &JobLayout) -> Self {
         let binding = &layout.bindings[room.binding];
         let stride = binding.shape.stride as u64;
         Self {
@@ -40,24 +41,31 @@ impl PendingAppend {
         }
     }
 
+    fn outcome<'a>(&self, answers: &'a mut BTreeMap<u32, Answers>) -> Option<&'a mut Outcome> {
+        let (table, place) = self.answer;
+        Some(&mut answers.get_mut(&table)?.list.get_mut(place)?.outcome)
+    }
+
     pub fn bytes(&self) -> u64 {
         u64::from(self.capacity) * self.stride
     }
 }
 
-/// `chunks` are mapped and hold the counters. Adds chunks for the elements, and returns the copies
-/// that fill them with the bytes that those are. Runs that overflowed fail.
+/// `chunks` are mapped and hold the counters. Adds chunks for the elements, and returns the script
+/// that fills them with the bytes that those are. Runs that overflowed fail.
 pub(super) fn plan(
     appends: &[PendingAppend],
-    answers: &mut [Answer],
+    answers: &mut BTreeMap<u32, Answers>,
     chunks: &mut Vec<Chunk>,
-    pool: &Pool,
+    supplies: &mut Supplies,
     device: &Device,
-) -> (Copies, u64) {
+) -> (Script, u64) {
     let views: Vec<_> = chunks.iter().map(download::view).collect();
     let mut sizes = vec![0; appends.len()];
     for (append, size) in appends.iter().zip(&mut sizes) {
-        let outcome = &mut answers[append.answer].outcome;
+        let Some(outcome) = append.outcome(answers) else {
+            continue;
+        };
         if let Outcome::Ran(results) = outcome
             && let Some(&mut counter) = results.location_of(append.counter)
         {
@@ -86,12 +94,15 @@ pub(super) fn plan(
         })
         .collect();
     let mut added = Vec::new();
-    let planned = download::plan(&mut downloads, pool, &mut added, device).map_err(Arc::new);
+    let mut script = Script::default();
+    let planned = download::plan(&mut downloads, &supplies.downloads, &mut added, device)
+        .and_then(|copies| supplies.copy_apart(copies, &mut script, device))
+        .map_err(Arc::new);
 
     for (append, location) in appends.iter().zip(locations) {
-        match (&mut answers[append.answer].outcome, &planned) {
-            (outcome, Err(error)) => *outcome = Outcome::Failed(error.clone()),
-            (Outcome::Ran(results), Ok(_)) => {
+        match (append.outcome(answers), &planned) {
+            (Some(outcome), Err(error)) => *outcome = Outcome::Failed(error.clone()),
+            (Some(Outcome::Ran(results)), Ok(_)) => {
                 let chunk = location.chunk + chunks.len() as u32;
                 results
                     .location_of(append.binding)
@@ -102,5 +113,8 @@ pub(super) fn plan(
         }
     }
     chunks.append(&mut added);
-    (planned.unwrap_or_default(), sizes.iter().sum())
+    (
+        planned.map(|()| script).unwrap_or_default(),
+        sizes.iter().sum(),
+    )
 }

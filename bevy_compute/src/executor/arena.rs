@@ -99,6 +99,7 @@ impl Arena {
             buffer: &self.pages[page as usize].as_ref()?.buffer,
             start,
             len,
+            step: len.max(1),
             shape: &self.shape,
         })
     }

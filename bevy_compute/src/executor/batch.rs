@@ -1,17 +1,26 @@
 //! One submit's work, while it is being recorded.
 
+use std::collections::BTreeMap;
+
 use wgpu::{CommandBuffer, CommandEncoder};
 
-use super::{answer::Answer, appends::PendingAppend, copies::Copies, device::Device, pool::Chunk};
+use super::{
+    answer::{Answer, Answers},
+    appends::PendingAppend,
+    copies::Copies,
+    device::Device,
+    pool::Chunk,
+};
 
 #[derive(Default)]
 pub(super) struct Batch {
     finished: Vec<CommandBuffer>,
     encoder: Option<CommandEncoder>,
     pub downloads: Vec<Chunk>,
-    pub answers: Vec<Answer>,
-    /// Whether they may be of more than one table.
-    pub is_mixed: bool,
+    /// By table.
+    pub answers: BTreeMap<u32, Answers>,
+    /// Whether any of them says more than that a run is done, or has a recipient of its own.
+    pub brings_news: bool,
     pub append_chunks: Vec<Chunk>,
     pub appends: Vec<PendingAppend>,
 }
@@ -38,16 +47,18 @@ impl Batch {
         self.finished.push(commands);
     }
 
-    /// Adds answers that are all of one table.
-    pub fn answer_all(&mut self, mut answers: Vec<Answer>) {
-        if self.answers.is_empty() {
-            self.answers = answers;
-        } else {
-            self.is_mixed |= answers
-                .first()
-                .is_some_and(|first| first.job.table != self.answers[0].job.table);
-            self.answers.append(&mut answers);
-        }
+    /// Returns the place of the first among its table's.
+    pub fn answer_all(&mut self, table: u32, answers: Answers) -> usize {
+        let all = self.answers.entry(table).or_default();
+        let first = all.list.len();
+        all.append(answers);
+        first
+    }
+
+    pub fn each_answer(&mut self) -> impl Iterator<Item = &mut Answer> {
+        self.answers
+            .values_mut()
+            .flat_map(|answers| &mut answers.list)
     }
 
     pub fn take_commands(&mut self) -> Vec<CommandBuffer> {

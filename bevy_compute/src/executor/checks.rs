@@ -74,7 +74,7 @@ pub(super) fn plan_image_download(
 
 struct Check<'a> {
     group: Group<'a>,
-    member: &'a Member<'a>,
+    member: &'a Member,
     memory: &'a Memory,
     device: &'a Device,
 }
@@ -101,6 +101,7 @@ impl Check<'_> {
                 let room = self
                     .member
                     .outside
+                    .as_ref()
                     .map_or(0, |outside| outside.mesh_bytes[mesh]);
                 fits(
                     (self.name(from), self.bytes(from)),
@@ -135,7 +136,7 @@ impl Check<'_> {
         let items = self
             .group
             .items(dispatch)?
-            .of(self.member.run, self.memory, |binding| {
+            .of(&self.member.run, self.memory, |binding| {
                 self.member.run.lens[binding]
             });
         if interface.units(items) > MAX_UNITS || items.max_element() == u32::MAX {
@@ -175,7 +176,7 @@ impl Check<'_> {
     }
 
     fn swap(&self, a: usize, b: usize) -> Result<(), ComputeError> {
-        let (run, inputs) = (self.member.run, self.member.run.inputs());
+        let (run, inputs) = (&self.member.run, self.member.run.inputs());
         let (first, second) = (self.name(a), self.name(b));
         // With a swap, such a second binding would come to be bound beside a write of it.
         let memory_of = |binding| (inputs.vec(binding).map(|vec| vec.id), inputs.image(binding));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bevy::platform::time::Instant;
+use bevy::{log::info_span, platform::time::Instant};
 
 use super::{
     Executor,
@@ -15,72 +15,81 @@ use crate::ComputeError;
 
 /// A wait spins for this long, and then sleeps for a small share of what it has already taken.
 const SPIN: Duration = Duration::from_millis(1);
+const LONG: Duration = Duration::from_millis(50);
 
 impl Executor {
     /// Waits for the next-frame work that is due after the extract of `frame`, and takes its answers
-    /// and any others that are ready. After an error it has taken none.
-    pub fn collect(&mut self, frame: u64) -> Result<(Vec<Answers>, Downloaded), ComputeError> {
+    /// and any others that are ready, with their tables. After an error it has taken none.
+    ///
+    /// Work that reads nothing back gets a frame more, unless a table of it `is_observed`. Nothing
+    /// could tell, and the GPU is then busy with it while the CPU goes on.
+    pub fn collect(
+        &mut self,
+        frame: u64,
+        is_observed: impl Fn(u32) -> bool,
+    ) -> Result<(Vec<(u32, Answers)>, Downloaded), ComputeError> {
         let (mut arrived, mut downloaded) = (Vec::new(), Downloaded::default());
         if self.waited.is_empty() && self.when_ready.is_empty() {
             return Ok((arrived, downloaded));
         }
-
-        let is_due = |submission: &Submission| submission.due <= frame;
-        self.wait_until(|executor| {
-            executor
-                .waited
-                .iter()
-                .filter(|s| is_due(s))
-                .all(Submission::is_complete)
-        })?;
-
-        let due = std::iter::from_fn(|| self.waited.pop_front_if(|submission| is_due(submission)));
+        let is_due = |Submission { batch, due, .. }: &Submission| {
+            let is_heard =
+                batch.brings_news || batch.answers.keys().any(|&table| is_observed(table));
+            *due + u64::from(!is_heard) <= frame
+        };
+        let due = self
+            .waited
+            .iter()
+            .rposition(is_due)
+            .map_or(0, |last| last + 1);
+        self.wait_until(|executor| executor.waited.range(..due).all(Submission::is_complete))?;
         let ready = std::iter::from_fn(|| {
             self.when_ready
                 .pop_front_if(|submission| submission.is_complete())
         });
-        for Submission { mut batch, .. } in due.chain(ready) {
-            let first_chunk = downloaded.extend(batch.downloads, &self.supplies.downloads);
+        for Submission { mut batch, .. } in self.waited.drain(..due).chain(ready) {
+            let first_chunk = downloaded.extend(
+                std::mem::take(&mut batch.downloads),
+                &self.supplies.downloads,
+            );
             if first_chunk > 0 {
                 batch
-                    .answers
-                    .iter_mut()
+                    .each_answer()
                     .for_each(|answer| answer.each_location(|at| at.chunk += first_chunk));
             }
-            arrived.push(Answers {
-                list: batch.answers,
-                is_mixed: batch.is_mixed,
-            });
+            arrived.extend(batch.answers);
         }
         Ok((arrived, downloaded))
     }
 
-    /// Waits for the latest submit, and takes those of its answers that are `wanted`.
+    /// Waits for the latest submit, and takes those of its answers that are `wanted`, in order.
     pub fn collect_latest(
         &mut self,
         wanted: impl Fn(&Answer) -> bool,
     ) -> Result<(Vec<Answer>, Downloaded), ComputeError> {
         self.wait_until(|executor| executor.waited.back().is_none_or(Submission::is_complete))?;
-        let mut downloaded = Downloaded::default();
-        if let Some(Submission { batch, .. }) = self
-            .waited
-            .pop_back_if(|latest| latest.batch.answers.iter().all(&wanted))
-        {
-            downloaded.extend(batch.downloads, &self.supplies.downloads);
-            return Ok((batch.answers, downloaded));
+        let (mut taken, mut downloaded) = (Vec::new(), Downloaded::default());
+        if let Some(Submission { batch, .. }) = self.waited.back_mut() {
+            batch.answers.retain(|_, answers| {
+                taken.extend(answers.list.extract_if(.., |answer| wanted(answer)));
+                !answers.list.is_empty()
+            });
+            if batch.answers.is_empty() {
+                downloaded.extend(
+                    std::mem::take(&mut batch.downloads),
+                    &self.supplies.downloads,
+                );
+                self.waited.pop_back();
+            } else {
+                downloaded.borrow(&batch.downloads);
+            }
         }
-        let answers = self.waited.back_mut().map(|Submission { batch, .. }| {
-            downloaded.borrow(&batch.downloads);
-            batch
-                .answers
-                .extract_if(.., |answer| wanted(answer))
-                .collect()
-        });
-        Ok((answers.unwrap_or_default(), downloaded))
+        taken.sort_by_key(|answer| answer.ticket);
+        Ok((taken, downloaded))
     }
 
     fn wait_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), ComputeError> {
-        let start = Instant::now();
+        let (start, _span) = (Instant::now(), info_span!("wait").entered());
         if self
             .when_ready
             .front()
@@ -112,7 +121,10 @@ impl Executor {
             }
             if start.elapsed() >= SPIN {
                 std::thread::sleep((start.elapsed() / 32).min(Duration::from_millis(2)));
-                self.device.poll_by_submitting();
+                // A device that is lost during a long wait is best found by a submit.
+                if start.elapsed() >= LONG || !self.device.poll() {
+                    self.device.poll_by_submitting();
+                }
             }
         }
     }
@@ -133,18 +145,20 @@ impl Executor {
                 continue;
             }
             let (appends, mapped) = (std::mem::take(&mut batch.appends), batch.downloads.len());
-            let (copies, bytes) = appends::plan(
+            let (script, bytes) = appends::plan(
                 &appends,
                 &mut batch.answers,
                 &mut batch.downloads,
-                &self.supplies.downloads,
+                &mut self.supplies,
                 &self.device,
             );
-            batch.copy(copies, &self.device);
+            script.encode("bevy_compute appends", batch, &self.device);
+            self.supplies.uploader.close();
             let commands = batch.take_commands();
             self.stats.submits += u64::from(!commands.is_empty());
             self.stats.bytes_downloaded += bytes;
             progress.prepare(commands, &batch.downloads[mapped..], &self.device)();
+            self.supplies.uploader.recall();
             batch
                 .append_chunks
                 .drain(..)

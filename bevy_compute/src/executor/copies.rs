@@ -14,6 +14,8 @@ pub(super) struct Slice<'a> {
     pub buffer: &'a GpuBuffer,
     pub start: u32,
     pub len: u32,
+    /// The elements from its start to that of the next run of a span. 0 if they share it.
+    pub step: u32,
     pub shape: &'a Shape,
 }
 
@@ -23,6 +25,26 @@ impl<'a> Slice<'a> {
             self.buffer,
             u64::from(self.start) * self.shape.stride as u64,
         )
+    }
+
+    /// That of a later run of its span.
+    #[inline]
+    pub fn nth(self, nth: u32) -> Self {
+        Self {
+            start: self.start + nth * self.step,
+            ..self
+        }
+    }
+
+    #[inline]
+    pub fn is(&self, other: Self) -> bool {
+        (self.start, self.len, self.buffer.id()) == (other.start, other.len, other.buffer.id())
+    }
+
+    /// The bytes that it and the rest of a span of `runs` cover.
+    pub fn bytes_of(&self, runs: usize) -> u64 {
+        self.shape
+            .bytes(self.len as usize + (runs - 1) * self.step.min(self.len) as usize) as u64
     }
 
     pub fn bytes(&self) -> u64 {
@@ -36,13 +58,14 @@ impl<'a> Slice<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Copies(Vec<BufferCopy>);
+pub(super) struct Copies(pub Vec<BufferCopy>);
 
-struct BufferCopy {
+#[derive(Clone)]
+pub(super) struct BufferCopy {
     /// `None` writes zeros.
-    from: Option<(GpuBuffer, u64)>,
-    to: (GpuBuffer, u64),
-    size: u64,
+    pub from: Option<(GpuBuffer, u64)>,
+    pub to: (GpuBuffer, u64),
+    pub size: u64,
 }
 
 impl Copies {

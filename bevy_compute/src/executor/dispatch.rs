@@ -5,11 +5,10 @@ use smallvec::SmallVec;
 
 use super::{
     bind_groups::{Bound, Resource},
-    copies::{Copies, Slice},
+    copies::Copies,
     device::GpuBuffer,
-    group::Member,
     pipelines::{Pipeline, Pipelines},
-    places::Where,
+    places::{Seat, Where},
     pool::Room,
     script::{Call, Workgroups},
     steps::Steps,
@@ -30,10 +29,11 @@ const ALONE_FROM_ITEMS: u64 = 1 << 20;
 const MAX_TABLE_BYTES: u64 = 32 << 20;
 const INDIRECT_BYTES: u64 = 12;
 
-/// A run that has at least one item.
+/// Some runs of a span, which have at least one item each.
 #[derive(Clone, Copy)]
 struct Work {
-    member: usize,
+    first: Seat,
+    runs: u32,
     items: UVec3,
 }
 
@@ -41,7 +41,7 @@ struct Work {
 struct Draft<'a> {
     pipeline: &'a Pipeline,
     /// Any of its runs: they all bind the same buffers and textures.
-    member: usize,
+    seat: Seat,
     /// And behind it, the uniforms of a run that [carries](Where::carries_uniforms) them.
     table: Vec<u32>,
     table_bytes: u64,
@@ -77,13 +77,16 @@ impl<'a> Steps<'a, '_> {
         for Draft {
             table,
             table_bytes,
-            member,
+            seat,
             ..
         } in &mut drafts
         {
             pad(table);
             *table_bytes = 4 * table.len() as u64;
-            let Member { run, data, .. } = self.at.members[*member];
+            let (run, data) = (
+                &self.at.member(*seat).run,
+                self.at.spans[seat.span].data[seat.nth as usize],
+            );
             for used in uniforms().filter(|_| self.at.carries_uniforms()) {
                 let taken = run
                     .snapshot
@@ -131,10 +134,15 @@ impl<'a> Steps<'a, '_> {
     /// both written by a dispatch and the source of its counts.
     pub fn indirect_copies(&self, dispatch: &Dispatch, calls: &[Call]) -> Copies {
         let mut copies = Copies::default();
-        for (member, call) in calls.iter().enumerate() {
+        for (seat, call) in self
+            .at
+            .seats()
+            .zip(calls)
+            .take_while(|_| matches!(dispatch.extent, Extent::Indirect(_)))
+        {
             if let (Extent::Indirect(arguments), Workgroups::Indirect(buffer, offset)) =
                 (dispatch.extent, &call.workgroups)
-                && let Some(slice) = self.at.slice(member, arguments)
+                && let Some(slice) = self.at.slice(seat, arguments)
             {
                 copies.copy(slice.place(), (buffer, *offset), INDIRECT_BYTES);
             }
@@ -150,59 +158,57 @@ impl<'a> Steps<'a, '_> {
     ) -> Result<Vec<Draft<'a>>, ComputeError> {
         let (at, interface) = (&self.at, &kernel.interface);
         let fused = kernel.fused.as_ref().filter(|_| at.group.fusion);
-        let (mut drafts, mut work) = (Vec::new(), Vec::with_capacity(at.members.len()));
+        let (mut drafts, mut work) = (Vec::new(), Vec::with_capacity(at.spans.len()));
         let count = at.group.items(dispatch)?;
-        for (member, &Member { run, .. }) in at.members.iter().enumerate() {
+        for (span, runs) in at.spans.iter().enumerate() {
+            let (run, runs) = (&runs.members[0].run, runs.len() as u32);
             let items = count.of(run, at.memory, |binding| {
-                at.slice(member, binding)
+                at.first_slice(span, binding)
                     .map_or_else(|| run.lens[binding], |slice| slice.len)
             });
+            let in_lots_of = |most: u32| {
+                (0..runs).step_by(most as usize).map(move |nth| Work {
+                    first: Seat { span, nth },
+                    runs: most.min(runs - nth),
+                    items,
+                })
+            };
             match u64::from(items.x).saturating_mul(u64::from(items.y) * u64::from(items.z)) {
                 0 => {}
                 count if count < ALONE_FROM_ITEMS && fused.is_some() => {
-                    work.push(Work { member, items })
+                    work.extend(in_lots_of((MAX_UNITS / interface.units(items)) as u32));
                 }
-                _ => drafts.push(draft(at, kernel, &kernel.alone, &[Work { member, items }])),
+                _ => drafts
+                    .extend(in_lots_of(1).map(|work| draft(at, kernel, &kernel.alone, &[work]))),
             }
         }
-
         let identities = |work: &Work| {
-            let member = work.member;
+            let span = work.first.span;
             let buffers = interface.buffers.iter().map(move |used| {
-                at.slice(member, used.binding)
+                at.first_slice(span, used.binding)
                     .map(|slice| slice.buffer.id())
             });
             buffers.chain(
                 interface
                     .images
                     .iter()
-                    .map(move |used| at.texture(member, used.binding).map(|texture| texture.id)),
+                    .map(move |used| at.texture(span, used.binding).map(|texture| texture.id)),
             )
         };
-        let buffer_of = |slice: &Option<Slice>| slice.map(|slice| slice.buffer.id());
-        let in_one_buffer = |column: &[Option<Slice>]| {
-            column
-                .iter()
-                .all(|slice| buffer_of(slice) == buffer_of(&column[0]))
-        };
-        let all_alike = interface.images.is_empty()
-            && interface
-                .buffers
-                .iter()
-                .all(|used| in_one_buffer(at.column(used.binding)));
+        let all_alike = work.is_sorted_by(|a, b| identities(a).eq(identities(b)));
         if !all_alike {
             work.sort_by(|a, b| identities(a).cmp(identities(b)));
         }
 
-        // A job takes its record and at most two buckets. Half is left for the header and padding.
-        let max_jobs = MAX_TABLE_BYTES.min(self.device.max_storage_bytes() / 2) as usize
+        // Each takes its record and at most two buckets. Half is left for the header and padding.
+        let max_records = MAX_TABLE_BYTES.min(self.device.max_storage_bytes() / 2) as usize
             / 4
             / (record_words(interface) + 4);
         for mut rest in work.chunk_by(|a, b| all_alike || identities(a).eq(identities(b))) {
             while !rest.is_empty() {
                 let mut units = 0;
-                let fitting = rest.iter().take(max_jobs).take_while(|work| {
-                    units += interface.units(work.items);
+                let fitting = rest.iter().take(max_records).take_while(|work| {
+                    units += interface.units(work.items) * u64::from(work.runs);
                     units <= MAX_UNITS
                 });
                 let together;
@@ -211,7 +217,7 @@ impl<'a> Steps<'a, '_> {
                     at,
                     kernel,
                     fused
-                        .filter(|_| together.len() > 1)
+                        .filter(|_| together.len() > 1 || together[0].runs > 1)
                         .unwrap_or(&kernel.alone),
                     together,
                 ));
@@ -250,7 +256,7 @@ impl<'a> Steps<'a, '_> {
         let mut next = offset + table_bytes;
         for used in &interface.buffers {
             let slice = at
-                .slice(draft.member, used.binding)
+                .slice(draft.seat, used.binding)
                 .ok_or_else(|| at.not_on_gpu(used.binding))?;
             let mut resource = Resource::Buffer {
                 buffer: slice.buffer,
@@ -273,7 +279,7 @@ impl<'a> Steps<'a, '_> {
         }
         for used in &interface.images {
             let texture = at
-                .texture(draft.member, used.binding)
+                .texture(draft.seat.span, used.binding)
                 .ok_or_else(|| at.not_on_gpu(used.binding))?;
             bound.push((
                 used.index,
@@ -311,13 +317,14 @@ impl<'a> Steps<'a, '_> {
 
 fn draft<'a>(at: &Where, kernel: &Pipelines, pipeline: &'a Pipeline, work: &[Work]) -> Draft<'a> {
     let mut writer = TableWriter::new(&kernel.interface, work.len());
-    for &Work { member, items } in work {
+    for &Work { first, runs, items } in work {
         let slices = kernel
             .interface
             .buffers
             .iter()
-            .map(|used| at.slice(member, used.binding));
+            .map(|used| at.slice(first, used.binding));
         writer.push(
+            runs,
             items,
             slices.map(|slice| slice.map_or([0, 0], |slice| [slice.start, slice.len])),
         );
@@ -325,7 +332,7 @@ fn draft<'a>(at: &Where, kernel: &Pipelines, pipeline: &'a Pipeline, work: &[Wor
     let (table, workgroups) = writer.finish();
     Draft {
         pipeline,
-        member: work[0].member,
+        seat: work[0].first,
         table,
         table_bytes: 0,
         workgroups,

@@ -12,7 +12,7 @@ use super::{
 use crate::ComputeError;
 
 /// Copying this many unwanted bytes is cheaper than starting another copy.
-const MAX_GAP: u64 = 4 << 10;
+const MAX_GAP: u64 = 256;
 
 pub(super) struct Download<'a> {
     pub from: Place<'a>,
@@ -47,7 +47,7 @@ pub(super) fn plan(
     device: &Device,
 ) -> Result<Copies, ComputeError> {
     downloads.retain(|download| download.size > 0);
-    downloads.sort_unstable_by_key(|download| (download.from.0.id(), download.from.1));
+
     let mut copies = Copies::default();
     let mut remaining: u64 = downloads.iter().map(|download| download.size).sum();
     let mut rest = &mut downloads[..];
@@ -65,7 +65,7 @@ pub(super) fn plan(
         } in &rest[1..]
         {
             if next.id() != buffer.id()
-                || *offset > end + MAX_GAP
+                || !(start..=end + MAX_GAP).contains(offset)
                 || offset + size > start + MAX_CHUNK
             {
                 break;
@@ -77,7 +77,7 @@ pub(super) fn plan(
             open,
             Room {
                 size: end - start,
-                align: wgpu::MAP_ALIGNMENT,
+                align: wgpu::COPY_BUFFER_ALIGNMENT,
                 expected: remaining,
             },
             device,
@@ -102,11 +102,6 @@ pub(super) fn plan(
 pub(crate) struct Downloaded(Vec<(BufferView, Option<(Chunk, Pool)>)>);
 
 impl Downloaded {
-    /// The bytes in all.
-    pub fn len(&self) -> usize {
-        self.0.iter().map(|(view, _)| view.len()).sum()
-    }
-
     pub fn bytes(&self, location: Location) -> &[u8] {
         let view = self
             .0

@@ -1,6 +1,6 @@
 //! Runs that can be done together: of one table, with one plan, and none depending on another.
 
-use std::{any::TypeId, sync::Arc};
+use std::{any::TypeId, ops::Range, sync::Arc};
 
 use bevy::math::UVec3;
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     ComputeError,
-    commands::{JobCommand, JobId, Run},
+    commands::{JobId, Run, Ticket},
     declare::{
         binding_set::BindingSet,
         layout::{JobData, JobLayout},
@@ -29,16 +29,22 @@ pub(crate) struct Group<'a> {
     pub fusion: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Member<'a> {
-    pub command: &'a JobCommand,
+/// One run. It does not borrow its job, so that lists of them can be used again from frame to frame.
+pub(crate) struct Member {
+    pub ticket: Ticket,
     pub job: JobId,
-    pub run: &'a Run,
-    pub data: &'a JobData,
+    pub run: Run,
     /// `None` unless its plan reaches outside the job.
-    pub outside: Option<&'a Outside>,
-    /// Whether the arenas already have its fields at their lengths.
-    pub is_placed: bool,
+    pub outside: Option<Box<Outside>>,
+}
+
+/// Some of a group's runs, each with its job's fields.
+#[derive(Clone, Copy)]
+pub(crate) struct Runs<'a> {
+    pub members: &'a [Member],
+    pub data: &'a [&'a JobData],
+    /// Whether they are known to be automatic runs, with slots that ascend.
+    pub are_automatic: bool,
 }
 
 /// What a run's `copy_from` and `write_mesh` steps name, in the order of its inputs.
@@ -54,8 +60,49 @@ pub(crate) struct SourceField {
     pub name: String,
 }
 
-impl<'a> Member<'a> {
-    pub(super) fn owner(&self, layout: &'a JobLayout, appends: &'a [AppendRoom]) -> Owner<'a> {
+impl<'a> Runs<'a> {
+    pub fn count(lists: &[Self]) -> usize {
+        lists.iter().map(Self::len).sum()
+    }
+
+    pub(super) fn are_by_slot(lists: &[Self]) -> bool {
+        lists.iter().all(|list| list.are_automatic)
+            && lists.is_sorted_by(|a, b| a.members[a.len() - 1].job.slot < b.members[0].job.slot)
+    }
+
+    pub(super) fn any_is_awaited(&self) -> bool {
+        !self.are_automatic && self.members.iter().any(|member| member.ticket.awaited)
+    }
+
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn part(&self, range: Range<usize>) -> Self {
+        Self {
+            members: &self.members[range.clone()],
+            data: &self.data[range],
+            ..*self
+        }
+    }
+}
+
+impl Member {
+    /// Whether they replace the same fields, and have the same sizes, counts and shared data.
+    #[inline]
+    pub fn is_like(&self, other: &Self) -> bool {
+        let (a, b) = (&self.run, &other.run);
+        (a.uploads, a.zeroes) == (b.uploads, b.zeroes)
+            && a.lens.iter().eq(&b.lens)
+            && (a.inputs.is_none() && b.inputs.is_none()
+                || a.inputs().binds_the_same_as(b.inputs()))
+    }
+
+    pub(super) fn owner<'a>(
+        &'a self,
+        layout: &'a JobLayout,
+        appends: &'a [AppendRoom],
+    ) -> Owner<'a> {
         Owner {
             job: self.job,
             layout,
@@ -64,8 +111,8 @@ impl<'a> Member<'a> {
         }
     }
 
-    pub(super) fn source(&self, index: usize) -> Option<&'a SourceField> {
-        self.outside?.sources.get(index)
+    pub(super) fn source(&self, index: usize) -> Option<&SourceField> {
+        self.outside.as_ref()?.sources.get(index)
     }
 }
 

@@ -16,7 +16,10 @@ use super::{
     pool::{Chunk, Pool, Room},
     textures::{Texture, is_layered},
 };
-use crate::{ComputeError, ImageRegion};
+use crate::{
+    ComputeError, ImageRegion,
+    parallel::{self, GRAIN},
+};
 
 /// Direct3D's, which is the strictest.
 const PLACEMENT_ALIGNMENT: u64 = 512;
@@ -170,8 +173,11 @@ impl ImageDownload {
 
     /// Replaces `out` with the texels, laid out as an `Image` holds them.
     pub fn unpack(&self, downloaded: &Downloaded, order: TextureDataOrder, out: &mut Vec<u8>) {
-        out.clear();
-        out.reserve_exact(self.bytes() as usize);
+        let size = self.bytes() as usize;
+        if out.len() != size {
+            *out = vec![0; size];
+        }
+        let (mut rest, mut pieces) = (&mut out[..], Vec::new());
         let by_layer = order == TextureDataOrder::LayerMajor && is_layered(self.dimension);
         let groups = if by_layer {
             self.parts[0].size.z as usize
@@ -182,13 +188,23 @@ impl ImageDownload {
             for part in &self.parts {
                 let bytes = downloaded.bytes(part.location);
                 let share = bytes.len() / groups;
-                let rows = bytes[group * share..][..share]
-                    .chunks_exact(self.padded_row(part.size) as usize);
-                rows.for_each(|row| {
-                    out.extend_from_slice(&row[..(part.size.x * self.texel_bytes) as usize])
-                });
+                let (row, padded) = (
+                    (part.size.x * self.texel_bytes) as usize,
+                    self.padded_row(part.size) as usize,
+                );
+                for rows in bytes[group * share..][..share].chunks(GRAIN.next_multiple_of(padded)) {
+                    let piece;
+                    (piece, rest) = rest.split_at_mut(rows.len() / padded * row);
+                    pieces.push(piece.chunks_exact_mut(row).zip(rows.chunks_exact(padded)));
+                }
             }
         }
+        parallel::map_parts(&mut pieces, size, |pieces| {
+            pieces
+                .iter_mut()
+                .flatten()
+                .for_each(|(row, padded)| row.copy_from_slice(&padded[..row.len()]));
+        });
     }
 
     pub fn to_image(&self, downloaded: &Downloaded) -> Image {

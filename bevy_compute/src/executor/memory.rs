@@ -8,7 +8,7 @@ use super::{
     vecs::Vecs,
 };
 use crate::{
-    commands::{JobId, Run},
+    commands::JobId,
     declare::{codec::Backing, layout::JobLayout, plan::Inputs},
 };
 
@@ -86,17 +86,11 @@ impl Memory {
         }
     }
 
-    pub fn is_placed(&self, job: JobId, run: &Run) -> bool {
-        (run.uploads | run.zeroes).iter().all(|binding| {
-            self.plain(job, binding)
-                .is_some_and(|slice| slice.len == run.lens[binding])
-        })
-    }
-
     pub(super) fn plain(&self, job: JobId, binding: usize) -> Option<Slice<'_>> {
         self.arenas[job.arenas()][binding].find(job.slot)
     }
 
+    #[inline]
     pub(super) fn slice<'a>(&'a self, owner: Owner<'a>, binding: usize) -> Option<Slice<'a>> {
         let described = &owner.layout.bindings[binding];
         let shape = &described.shape;
@@ -108,6 +102,7 @@ impl Memory {
                     buffer: &known.buffer,
                     start: 0,
                     len: known.len as u32,
+                    step: 0,
                     shape,
                 })
             }
@@ -117,6 +112,7 @@ impl Memory {
                     buffer: &room.buffer,
                     start: room.start,
                     len: room.capacity,
+                    step: room.capacity.max(1),
                     shape,
                 })
             }

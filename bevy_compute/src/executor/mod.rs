@@ -19,10 +19,12 @@ pub(crate) mod pipelines;
 mod places;
 mod pool;
 mod reads;
+mod scatter;
 mod script;
 mod steps;
 pub(crate) mod submission;
 pub(crate) mod textures;
+mod transfers;
 mod upload;
 mod vecs;
 mod wave;
@@ -32,10 +34,11 @@ use std::{
     sync::Arc,
 };
 
+use bevy::log::info_span;
 use wgpu::BufferUsages;
 
 use self::{
-    answer::{Answer, Outcome},
+    answer::{Answer, Answers, Outcome},
     appends::PendingAppend,
     batch::Batch,
     bind_groups::BindGroups,
@@ -44,6 +47,8 @@ use self::{
     memory::Memory,
     meshes::{MeshWrite, Meshes},
     pool::{Pool, Scratch},
+    scatter::Scatter,
+    script::Script,
     submission::{GraphSubmits, Progress, Submission},
     upload::Uploader,
 };
@@ -77,8 +82,24 @@ struct Supplies {
     /// Job tables, indirect counts, and the uniforms of jobs that run alone.
     params: Scratch,
     scratch: Scratch,
+    scatter: Scatter,
     bind_groups: BindGroups,
     meshes: Meshes,
+    /// Lists that were announced this frame. New memory for a long one would be slow to touch.
+    answers: Vec<Vec<Answer>>,
+}
+
+impl Supplies {
+    /// A list that may hold old answers.
+    fn spare_answers(&mut self, count: usize) -> Vec<Answer> {
+        let fitting = self
+            .answers
+            .iter()
+            .position(|list| (count / 2..=2 * count).contains(&list.capacity()));
+        fitting
+            .map(|index| self.answers.swap_remove(index))
+            .unwrap_or_default()
+    }
 }
 
 impl Executor {
@@ -97,7 +118,12 @@ impl Executor {
                 "bevy_compute job tables",
                 BufferUsages::UNIFORM | BufferUsages::STORAGE | BufferUsages::INDIRECT,
             ),
-            scratch: Scratch::new("bevy_compute scratch", BufferUsages::COPY_SRC),
+            scratch: Scratch::new(
+                "bevy_compute scratch",
+                BufferUsages::COPY_SRC | BufferUsages::STORAGE,
+            ),
+            scatter: Scatter::new(),
+            answers: Vec::new(),
             bind_groups: BindGroups::default(),
             meshes: Meshes::default(),
         };
@@ -135,8 +161,10 @@ impl Executor {
             appends,
             params,
             scratch,
+            scatter,
             bind_groups,
             meshes,
+            answers: _,
         } = &mut self.supplies;
         uploader.end_frame();
         [downloads, appends]
@@ -145,6 +173,7 @@ impl Executor {
         [params, scratch]
             .into_iter()
             .for_each(|scratch| scratch.end_frame());
+        scatter.end_frame();
         meshes.end_frame();
         bind_groups.end_frame();
     }
@@ -155,16 +184,22 @@ impl Executor {
         batch: BatchId,
         patches: &Patches,
     ) -> Result<(), ComputeError> {
-        let (copies, bytes) =
+        let mut script = Script::default();
+        self.stats.bytes_uploaded +=
             self.memory
                 .vecs
-                .patch(patches, &self.supplies.uploader, &self.device)?;
-        self.batches
-            .entry(batch)
-            .or_default()
-            .copy(copies, &self.device);
-        self.stats.bytes_uploaded += bytes;
+                .patch(patches, &mut self.supplies, &mut script, &self.device)?;
+        script.encode(
+            "GpuVec",
+            self.batches.entry(batch).or_default(),
+            &self.device,
+        );
         Ok(())
+    }
+
+    /// Takes lists of answers that have been announced, in place of any that went unused.
+    pub fn reuse(&mut self, lists: Vec<Vec<Answer>>) {
+        self.supplies.answers = lists;
     }
 
     /// Moves those of these `GpuVec`s that materials can show to buffers that only jobs see, so
@@ -193,10 +228,9 @@ impl Executor {
 
     /// Adds an answer, which arrives with the rest of its batch.
     pub fn answer(&mut self, batch: BatchId, answer: Answer) {
-        self.batches
-            .entry(batch)
-            .or_default()
-            .answer_all(vec![answer]);
+        let batch = self.batches.entry(batch).or_default();
+        batch.brings_news = true;
+        batch.answer_all(answer.job.table, answer.into());
     }
 
     /// The bytes of pooled room that runs on the GPU hold.
@@ -218,6 +252,7 @@ impl Executor {
         if self.batches.is_empty() {
             return Ok(());
         }
+        let _span = info_span!("submit").entered();
         let finish = || {
             self.batches
                 .values_mut()
@@ -259,7 +294,7 @@ impl Executor {
     }
 
     /// Fails everything that has no answer yet.
-    pub fn abandon(self, error: &ComputeError) -> Vec<Answer> {
+    pub fn abandon(self, error: &ComputeError) -> Vec<(u32, Answers)> {
         self.memory.vecs.mark_lost();
         let submitted = self
             .waited
@@ -273,6 +308,7 @@ impl Executor {
         let error = Arc::new(error.clone());
         for answer in answers
             .iter_mut()
+            .flat_map(|(_, answers)| &mut answers.list)
             .filter(|answer| !matches!(answer.outcome, Outcome::Failed(_)))
         {
             answer.outcome = Outcome::Failed(error.clone());

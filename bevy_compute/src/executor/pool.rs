@@ -144,6 +144,15 @@ impl Scratch {
         Ok((self.open[chunk].buffer.clone(), offset))
     }
 
+    /// A buffer that nothing else has until the next release.
+    pub fn whole(&mut self, room: Room, device: &Device) -> Result<GpuBuffer, ComputeError> {
+        let mut own = Vec::new();
+        let (chunk, _) = self.pool.reserve(&mut own, room, device)?;
+        let buffer = own[chunk].buffer.clone();
+        self.open.append(&mut own);
+        Ok(buffer)
+    }
+
     pub fn release(&mut self) {
         self.open
             .drain(..)

@@ -28,6 +28,8 @@ pub(super) enum Line {
     Copies(Copies),
     /// Shared, as a repeat says the same again.
     Calls(Rc<[Call]>),
+    /// A dispatch that stands for copies.
+    Moves(Call),
     CopyTexture {
         from: wgpu::Texture,
         to: wgpu::Texture,
@@ -64,12 +66,9 @@ impl Script {
                     .iter()
                     .for_each(|copy| copy.encode(batch.encoder(device))),
                 Line::Custom(commands) => batch.insert(commands),
+                Line::Moves(call) => call.encode(&mut begin_pass(label, batch, device), device),
                 Line::Calls(_) => {
-                    let descriptor = wgpu::ComputePassDescriptor {
-                        label: Some(label),
-                        timestamp_writes: None,
-                    };
-                    let mut pass = batch.encoder(device).begin_compute_pass(&descriptor);
+                    let mut pass = begin_pass(label, batch, device);
                     let mut line = Some(line);
                     while let Some(Line::Calls(calls)) = line {
                         calls.iter().for_each(|call| call.encode(&mut pass, device));
@@ -81,6 +80,14 @@ impl Script {
         }
         dispatches
     }
+}
+
+fn begin_pass<'a>(label: &str, batch: &'a mut Batch, device: &Device) -> wgpu::ComputePass<'a> {
+    let descriptor = wgpu::ComputePassDescriptor {
+        label: Some(label),
+        timestamp_writes: None,
+    };
+    batch.encoder(device).begin_compute_pass(&descriptor)
 }
 
 impl Call {

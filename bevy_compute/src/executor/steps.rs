@@ -9,7 +9,7 @@ use super::{
     copies::{Copies, Slice},
     device::{Device, refused},
     meshes::MeshWrite,
-    places::Where,
+    places::{Seat, Where},
     pool::Room,
     script::{Call, Line, Script},
 };
@@ -92,9 +92,8 @@ impl<'a, 's> Steps<'a, 's> {
                     let memory = self.at.memory;
                     let sources = self
                         .at
-                        .members
-                        .iter()
-                        .filter_map(|member| member.source(source));
+                        .seats()
+                        .filter_map(|seat| self.at.member(seat).source(source));
                     let sources: Vec<_> = sources
                         .filter_map(|source| memory.plain(source.job, source.binding))
                         .collect();
@@ -106,12 +105,13 @@ impl<'a, 's> Steps<'a, 's> {
                         .slices(binding)?
                         .iter()
                         .for_each(|slice| copies.zero(slice.place(), slice.bytes()));
-                    self.script.push(Line::Copies(copies));
+                    self.copy_apart(copies)?;
                 }
                 Op::WriteMesh { from, mesh } => self.write_mesh(from, mesh)?,
-                Op::Custom(index) => {
-                    (0..self.at.members.len()).try_for_each(|member| self.custom(member, index))?
-                }
+                Op::Custom(index) => self
+                    .at
+                    .seats()
+                    .try_for_each(|seat| self.custom(seat, index))?,
             }
         }
         Ok(())
@@ -144,8 +144,12 @@ impl<'a, 's> Steps<'a, 's> {
         {
             return self.copy_through_scratch(from, Copies::default(), to);
         }
-        self.script.push(Line::Copies(direct(from, to)));
-        Ok(())
+        self.copy_apart(direct(from, to))
+    }
+
+    fn copy_apart(&mut self, copies: Copies) -> Result<(), ComputeError> {
+        self.supplies
+            .copy_apart(copies, &mut self.script, self.device)
     }
 
     /// `meanwhile` is done when `from` has been saved, and before `to` is written.
@@ -174,8 +178,7 @@ impl<'a, 's> Steps<'a, 's> {
         self.supplies.scratch.release();
         [save, meanwhile, restore]
             .into_iter()
-            .for_each(|copies| self.script.push(Line::Copies(copies)));
-        Ok(())
+            .try_for_each(|copies| self.copy_apart(copies))
     }
 
     /// Exchanges the contents of the memory that two bindings have their data in.
@@ -184,8 +187,8 @@ impl<'a, 's> Steps<'a, 's> {
             let (a, b) = (self.at.slices(a)?, self.at.slices(b)?);
             return self.copy_through_scratch(&a, direct(&b, &a), &b);
         }
-        for member in 0..self.at.members.len() {
-            if let Some((a, b)) = self.at.texture(member, a).zip(self.at.texture(member, b)) {
+        for Seat { span, .. } in self.at.seats() {
+            if let Some((a, b)) = self.at.texture(span, a).zip(self.at.texture(span, b)) {
                 let spare = a.spare(self.device)?;
                 for (from, to) in [(&a.raw, &spare), (&b.raw, &a.raw), (&spare, &b.raw)] {
                     self.script.push(Line::CopyTexture {
@@ -200,14 +203,16 @@ impl<'a, 's> Steps<'a, 's> {
 
     fn write_mesh(&mut self, from: usize, mesh: usize) -> Result<(), ComputeError> {
         let mut copies = Copies::default();
-        for (member, slice) in self
+        for (seat, slice) in self
             .at
-            .members
-            .iter()
+            .seats()
             .zip(self.at.slices(from)?)
             .filter(|(_, slice)| slice.len > 0)
         {
-            let (mesh, bytes) = (member.run.inputs().meshes[mesh], slice.bytes());
+            let (mesh, bytes) = (
+                self.at.member(seat).run.inputs().meshes[mesh],
+                slice.bytes(),
+            );
             let buffer = self.supplies.meshes.buffer(mesh, bytes, self.device)?;
             copies.copy(slice.place(), (&buffer, 0), bytes);
             self.mesh_writes.push(MeshWrite {
@@ -222,18 +227,21 @@ impl<'a, 's> Steps<'a, 's> {
     }
 
     /// It gets an encoder of its own, so that a mistake in it fails this run and not the frame's.
-    fn custom(&mut self, member: usize, index: usize) -> Result<(), ComputeError> {
+    fn custom(&mut self, seat: Seat, index: usize) -> Result<(), ComputeError> {
         let (at, layout) = (&self.at, self.at.group.layout);
         let exposed = layout.shared.iter().filter_map(|binding| {
-            let buffer = at.slice(member, binding).map(|slice| {
+            let buffer = at.slice(seat, binding).map(|slice| {
                 Exposed::Buffer(GpuSlice {
                     buffer: slice.buffer.raw().clone(),
                     len: slice.len as usize,
                     bytes: slice.bytes(),
                 })
             });
-            let exposed = buffer
-                .or_else(|| Some(Exposed::Texture(at.texture(member, binding)?.raw.clone())))?;
+            let exposed = buffer.or_else(|| {
+                Some(Exposed::Texture(
+                    at.texture(seat.span, binding)?.raw.clone(),
+                ))
+            })?;
             Some((layout.bindings[binding].field().position, exposed))
         });
         let (device, world) = (&self.device.raw, &mut *self.world);
@@ -248,7 +256,7 @@ impl<'a, 's> Steps<'a, 's> {
                 job: at.group.job_type,
                 exposed: exposed.collect(),
             };
-            at.members[member].run.inputs().customs[index](&mut context).map(|()| encoder.finish())
+            at.member(seat).run.inputs().customs[index](&mut context).map(|()| encoder.finish())
         });
         let failed = |error| layout.invalid_passes(format!("a custom pass failed: {error}"));
         self.script

@@ -10,12 +10,13 @@ use wgpu::{BufferUsages, MAP_ALIGNMENT, MapMode};
 use super::{
     copies::{Copies, Place},
     device::{Device, GpuBuffer},
+    group::Runs,
     pool::{Chunk, Pool, Room},
 };
 use crate::{
     ComputeError,
-    declare::layout::{Binding, JobData},
-    parallel::{self, GRAIN},
+    declare::{codec::BoxedValue, gpu_vec::Stager, layout::Binding},
+    parallel::{self, GRAIN, JOB_COST},
 };
 
 /// Cuts `bytes` into uploads of a size that threads can share.
@@ -39,12 +40,100 @@ pub(super) struct Upload<'a> {
 }
 
 pub(super) enum Source<'a> {
+    /// That piece of each run's field, one after another.
     Field {
         binding: &'a Binding,
-        data: &'a JobData,
+        index: usize,
+        runs: Runs<'a>,
         piece: Range<usize>,
     },
     Bytes(&'a [u8]),
+}
+
+impl Upload<'_> {
+    fn cost(&self) -> u64 {
+        match &self.source {
+            Source::Field { runs, .. } => self.size + (runs.len() * JOB_COST / 2) as u64,
+            Source::Bytes(_) => self.size,
+        }
+    }
+
+    /// Calls `write` with its bytes, in order.
+    fn read(&self, scratch: &mut Vec<u8>, mut write: impl FnMut(&[u8])) {
+        match &self.source {
+            Source::Bytes(bytes) => write(bytes),
+            Source::Field {
+                binding,
+                index,
+                runs,
+                piece,
+            } => {
+                let (offset, size) = (
+                    piece.start * binding.shape.stride,
+                    binding.shape.bytes(piece.len()),
+                );
+                for (member, &data) in runs.members.iter().zip(runs.data) {
+                    write(match &member.run.snapshot {
+                        Some(snapshot) => &snapshot[*index][offset..][..size],
+                        None => binding.bytes(data, piece.clone(), scratch),
+                    });
+                }
+            }
+        }
+    }
+}
+
+/// The bytes of a patch, from the start of a buffer that is theirs until they are recorded.
+pub(super) struct Prestaged {
+    pub buffer: GpuBuffer,
+    /// Its device's.
+    pub epoch: u64,
+    chunk: Mutex<Option<Chunk>>,
+}
+
+impl Stager for (Pool, Device) {
+    fn stage(
+        &self,
+        size: usize,
+        piece: usize,
+        encode: &(dyn Fn(Range<usize>, &mut [u8]) + Sync),
+    ) -> Option<BoxedValue> {
+        let ((pool, device), mut own) = (self, Vec::new());
+        // Touching the staging memory of a lost device would panic.
+        (size as u64 <= device.max_storage_bytes() && !device.is_lost()).then_some(())?;
+        pool.reserve(
+            &mut own,
+            Room {
+                size: size as u64,
+                align: MAP_ALIGNMENT,
+                expected: 0,
+            },
+            device,
+        )
+        .ok()?;
+        let chunk = own.pop()?;
+        let mut pieces: Vec<_> = (0..size)
+            .step_by(piece)
+            .map(|start| start..size.min(start + piece))
+            .collect();
+        parallel::map_parts(&mut pieces, size, |pieces| {
+            let mut scratch = vec![0; piece];
+            for piece in pieces {
+                let bytes = &mut scratch[..piece.len()];
+                encode(piece.clone(), bytes);
+                chunk
+                    .buffer
+                    .raw()
+                    .get_mapped_range_mut(piece.start as u64..piece.end as u64)
+                    .copy_from_slice(bytes);
+            }
+        });
+        Some(Box::new(Prestaged {
+            buffer: chunk.buffer.clone(),
+            epoch: device.epoch,
+            chunk: Mutex::new(Some(chunk)),
+        }))
+    }
 }
 
 /// Its clones are the same one, so that several threads can stage at once.
@@ -74,20 +163,21 @@ impl Uploader {
         }
     }
 
-    /// Stages `uploads`, and adds the copies that deliver them.
+    /// Stages `uploads`, and adds the copies that deliver them. Returns their bytes.
     pub fn stage(
         &self,
         uploads: &[Upload],
         device: &Device,
         copies: &mut Copies,
-    ) -> Result<(), ComputeError> {
+    ) -> Result<u64, ComputeError> {
         let total: u64 = uploads.iter().map(|upload| upload.size).sum();
         let mut parcels: Vec<(GpuBuffer, Range<u64>, &[Upload])> = Vec::new();
         let (mut rest, mut remaining) = (uploads, total);
         while !rest.is_empty() {
-            let (mut count, mut size) = (0, 0);
-            while count < rest.len() && size < GRAIN as u64 {
+            let (mut count, mut size, mut cost) = (0, 0, 0);
+            while count < rest.len() && cost < GRAIN as u64 {
                 size += rest[count].size;
+                cost += rest[count].cost();
                 count += 1;
             }
             // Two large pieces together could pass the device's limit.
@@ -121,26 +211,40 @@ impl Uploader {
             remaining -= size;
         }
 
-        parallel::map_parts(&mut parcels, total as usize, |parcels| {
+        let cost: u64 = uploads.iter().map(Upload::cost).sum();
+        parallel::map_parts(&mut parcels, cost as usize, |parcels| {
             let mut scratch = Vec::new();
             for (buffer, range, parcel) in parcels {
                 let mut view = buffer.raw().get_mapped_range_mut(range.clone());
-                let mut out = view.slice(..);
+                let (mut out, mut offset) = (view.slice(..), 0);
                 for upload in *parcel {
-                    let mut next;
-                    (next, out) = out.split_at(upload.size as usize);
-                    next.copy_from_slice(match &upload.source {
-                        Source::Field {
-                            binding,
-                            data,
-                            piece,
-                        } => binding.bytes(*data, piece.clone(), &mut scratch),
-                        Source::Bytes(bytes) => bytes,
+                    upload.read(&mut scratch, |bytes| {
+                        out.slice(offset..offset + bytes.len())
+                            .copy_from_slice(bytes);
+                        offset += bytes.len();
                     });
                 }
             }
         });
-        Ok(())
+        Ok(total)
+    }
+
+    /// Lets a `GpuVec` write a patch straight into staging memory.
+    pub fn stager(&self, device: &Device) -> Arc<dyn Stager> {
+        Arc::new((self.pool.clone(), device.clone()))
+    }
+
+    /// Takes over the memory of a patch whose copy is about to be recorded.
+    pub fn adopt(&self, staged: &Prestaged) {
+        if let Some(chunk) = staged
+            .chunk
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+        {
+            chunk.buffer.raw().unmap();
+            self.chunks().closed.push(chunk);
+        }
     }
 
     /// Comes before the submit of anything that was staged.

@@ -1,19 +1,24 @@
 //! The buffers behind `GpuVec`s.
 
-use std::sync::{Arc, Weak};
+use std::{
+    borrow::Cow,
+    sync::{Arc, Weak},
+};
 
 use bevy::platform::collections::HashMap;
 use wgpu::BufferUsages;
 
 use super::{
+    Supplies,
     copies::Copies,
     device::{Device, GpuBuffer},
-    upload::{Uploader, in_pieces},
+    script::{Line, Script},
+    upload::{Prestaged, in_pieces},
 };
 use crate::{
     ComputeError,
     commands::Patches,
-    declare::gpu_vec::{Patch, SharedVec},
+    declare::gpu_vec::{Patch, SharedVec, Stager},
 };
 
 #[derive(Default)]
@@ -25,6 +30,7 @@ pub(crate) struct Vecs {
     on_show: HashMap<u64, GpuBuffer>,
     /// Those others as they were last frame, to be used again.
     spares: HashMap<u64, GpuBuffer>,
+    stager: Option<Arc<dyn Stager>>,
 }
 
 pub(crate) struct VecBuffer {
@@ -46,19 +52,19 @@ impl Vecs {
             .map(|known| known.len)
     }
 
-    /// Returns the copies that apply the patches, and the bytes that they upload. After an error
-    /// nothing has changed.
+    /// Adds what applies the patches to `script`, and returns the bytes that they upload. After an
+    /// error nothing has changed.
     pub(super) fn patch(
         &mut self,
         patches: &Patches,
-        uploader: &Uploader,
+        supplies: &mut Supplies,
+        script: &mut Script,
         device: &Device,
-    ) -> Result<(Copies, u64), ComputeError> {
+    ) -> Result<u64, ComputeError> {
         let Patches { vec, patches, len } = patches;
         let bytes = |elements: usize| (elements.min(*len) * vec.stride) as u64;
         let has_handle = vec.state().has_handle;
-        let old = self.get(vec.id);
-
+        let old = self.buffers.get(&vec.id);
         // A material takes the length from the size of the buffer, so that must be exact.
         let needed = bytes(*len).max(vec.stride as u64);
         let sizes = if has_handle {
@@ -83,12 +89,14 @@ impl Vecs {
             }
         };
 
+        script.push(Line::Copies(copies));
         // Whatever lies past the final length is cut off, so it need not fit.
-        let (mut end, mut uploaded) = (bytes(old.map_or(0, |old| old.len)), 0);
+        let (mut end, mut uploaded, mut prestaged) =
+            (bytes(old.map_or(0, |old| old.len)), 0, Vec::new());
         for group in
             patches.chunk_by(|a, b| matches!((a, b), (Patch::Write { .. }, Patch::Write { .. })))
         {
-            let mut uploads = Vec::new();
+            let (mut copies, mut writes) = (Copies::default(), Vec::with_capacity(group.len()));
             for patch in group {
                 match patch {
                     Patch::Resize(len) => {
@@ -100,14 +108,38 @@ impl Vecs {
                         bytes: written,
                     } => {
                         let (from, to) = (bytes(*start), bytes(start + written.len() / vec.stride));
-                        uploads
-                            .extend(in_pieces(&written[..(to - from) as usize], (&buffer, from)));
+                        writes.push((from, &written[..(to - from) as usize]));
+                        end = end.max(to);
+                    }
+                    Patch::Staged { elements, memory } => {
+                        let (from, to) = (bytes(elements.start), bytes(elements.end));
+                        // One on an earlier device went with the rest of the array.
+                        if let Some(staged) = memory
+                            .downcast_ref::<Prestaged>()
+                            .filter(|staged| staged.epoch == device.epoch)
+                        {
+                            copies.copy((&staged.buffer, 0), (&buffer, from), to - from);
+                            prestaged.push(staged);
+                        }
                         (end, uploaded) = (end.max(to), uploaded + to - from);
                     }
                 }
             }
-            uploader.stage(&uploads, device, &mut copies)?;
+            let writes = without_overlaps(&writes);
+            let uploads: Vec<_> = writes
+                .iter()
+                .flat_map(|(from, bytes)| in_pieces(bytes, (&buffer, *from)))
+                .collect();
+            uploaded += supplies.uploader.stage(&uploads, device, &mut copies)?;
+            supplies.copy_apart(copies, script, device)?;
         }
+        prestaged
+            .into_iter()
+            .for_each(|staged| supplies.uploader.adopt(staged));
+        let stager = self
+            .stager
+            .get_or_insert_with(|| supplies.uploader.stager(device));
+        vec.state().stager = Some(Arc::downgrade(stager));
 
         let is_replaced = kept.is_none();
         if has_handle && (is_replaced || old.is_some_and(|old| !old.has_handle)) {
@@ -125,7 +157,7 @@ impl Vecs {
                 has_handle,
             },
         );
-        Ok((copies, uploaded))
+        Ok(uploaded)
     }
 
     /// With no memory for a second buffer the array stays where it is, and may show a frame early.
@@ -180,6 +212,33 @@ impl Vecs {
             vec.state().lost = true;
         }
     }
+}
+
+/// Writes, each at a byte offset, that leave what these would if done in order.
+fn without_overlaps<'a>(writes: &[(u64, &'a [u8])]) -> Vec<(u64, Cow<'a, [u8]>)> {
+    let end_of = |index: usize| writes[index].0 + writes[index].1.len() as u64;
+    let mut order: Vec<_> = (0..writes.len()).collect();
+    order.sort_unstable_by_key(|&index| writes[index].0);
+    let (mut apart, mut rest) = (Vec::with_capacity(writes.len()), &mut order[..]);
+    while let Some(&first) = rest.first() {
+        let (start, mut end, mut count) = (writes[first].0, end_of(first), 1);
+        while let Some(&next) = rest.get(count).filter(|&&next| writes[next].0 < end) {
+            (end, count) = (end.max(end_of(next)), count + 1);
+        }
+        let overlapping;
+        (overlapping, rest) = rest.split_at_mut(count);
+        let mut bytes = Cow::Borrowed(writes[first].1);
+        if count > 1 {
+            bytes = Cow::Owned(vec![0; (end - start) as usize]);
+            overlapping.sort_unstable();
+            for &mut index in overlapping {
+                let (offset, own) = writes[index];
+                bytes.to_mut()[(offset - start) as usize..][..own.len()].copy_from_slice(own);
+            }
+        }
+        apart.push((start, bytes));
+    }
+    apart
 }
 
 fn create(size: u64, device: &Device) -> Result<GpuBuffer, ComputeError> {

@@ -1,47 +1,58 @@
 //! Records a group of runs: allocate, upload, do the plan, download.
 
-use bevy::ecs::world::World;
+use bevy::{ecs::world::World, log::info_span};
 
 use super::{
     Executor,
-    answer::{Answer, Outcome, Results},
+    answer::{Answer, Answers, Outcome},
     appends::PendingAppend,
     checks::plan_image_download,
     copies::Copies,
     device::Device,
-    download::{self, Download, Location},
-    group::{Group, Member},
+    group::{Group, Runs},
     memory::AppendRoom,
-    places::{self, Where},
+    places::{Spans, Where},
     pool::{Chunk, Pool, Room},
     script::{Line, Script},
     steps::Steps,
-    upload::{Source, Upload},
+    transfers::{self, Readback},
 };
 use crate::{
     ComputeError,
-    declare::{binding_set::BindingSet, job::Kind},
-    parallel,
+    declare::binding_set::BindingSet,
+    parallel::{self, JOB_COST},
     schedule::BatchId,
 };
-use smallvec::SmallVec;
 
 impl Executor {
-    /// The runs have passed [`check`](Self::check). After an error none of them has run, and only
-    /// fields that they were replacing with another length are gone from the GPU.
+    /// The runs have passed [`check`](Self::check), and no list is empty. After an error none of them
+    /// has run, and only fields that they were replacing with another length are gone from the GPU.
     pub fn record_runs(
         &mut self,
         batch: BatchId,
         group: Group,
-        members: &[Member],
+        lists: &[Runs],
         world: &mut World,
     ) -> Result<(), ComputeError> {
+        let _span = info_span!("record", job = group.layout.name).entered();
         let mut resized = Vec::new();
         let recorded = self
-            .resize(batch, group, members, &mut resized)
-            .and_then(|()| self.record(batch, group, members, world));
+            .reserve_appends(batch, group, lists)
+            .and_then(|appends| {
+                // Lengths seldom change, so they are only gone through when one has.
+                if self.record(batch, group, lists, &appends, world)? {
+                    return Ok(());
+                }
+                self.resize(batch, group, lists, &mut resized)?;
+                let recorded = self.record(batch, group, lists, &appends, world)?;
+                recorded
+                    .then_some(())
+                    .ok_or_else(|| ComputeError::NotOnGpu {
+                        field: group.layout.name.clone(),
+                    })
+            });
         if recorded.is_err() {
-            let arenas = &mut self.memory.arenas[members[0].job.arenas()];
+            let arenas = &mut self.memory.arenas[lists[0].members[0].job.arenas()];
             resized
                 .into_iter()
                 .for_each(|(binding, slot)| arenas[binding].free(slot));
@@ -55,15 +66,15 @@ impl Executor {
         &mut self,
         batch: BatchId,
         group: Group,
-        members: &[Member],
+        lists: &[Runs],
         resized: &mut Vec<(usize, u32)>,
     ) -> Result<(), ComputeError> {
         for binding in group.layout.plain.iter() {
-            let replaced = members.iter().filter(|member| {
-                !member.is_placed && (member.run.uploads | member.run.zeroes).contains(binding)
-            });
+            let members = lists.iter().flat_map(|list| list.members);
+            let replaced =
+                members.filter(|member| (member.run.uploads | member.run.zeroes).contains(binding));
             let wanted = replaced.map(|member| (member.job.slot, member.run.lens[binding]));
-            let arena = &mut self.memory.arenas[members[0].job.arenas()][binding];
+            let arena = &mut self.memory.arenas[lists[0].members[0].job.arenas()][binding];
             let mut moves = Copies::default();
             let result = arena.resize(wanted, &self.device, &mut moves, |slot| {
                 resized.push((binding, slot))
@@ -77,14 +88,15 @@ impl Executor {
         Ok(())
     }
 
+    /// Returns false, and does nothing, if the arenas must be resized first.
     fn record(
         &mut self,
         id: BatchId,
         group: Group,
-        members: &[Member],
+        lists: &[Runs],
+        appends: &[AppendRoom],
         world: &mut World,
-    ) -> Result<(), ComputeError> {
-        let appends = self.reserve_appends(id, group, members)?;
+    ) -> Result<bool, ComputeError> {
         let Self {
             device,
             memory,
@@ -93,92 +105,88 @@ impl Executor {
             stats,
             ..
         } = self;
-        let batch = batches.entry(id).or_default();
-        let slices = places::slices(group.layout, members, memory, &appends);
-        let at = Where::new(group, members, memory, &slices);
-        let (images, buffers) = (group.staged().iter())
-            .partition::<Vec<_>, _>(|&b| group.layout.bindings[b].is_image());
-        let buffers = buffers.into_iter().collect();
-
-        // Each of these goes through every run, and mostly waits for memory.
-        let (pool, chunks) = (supplies.downloads.clone(), &mut batch.downloads);
-        let mut plan_answers = || answers(&at, buffers, &pool, chunks, device);
-        let uploader = supplies.uploader.clone();
-        let stage_inputs = || {
-            let (uploads, mut copies) = (uploads(&at), Copies::default());
-            uploader.stage(&uploads, device, &mut copies)?;
-            Ok::<_, ComputeError>((
-                copies,
-                uploads.iter().map(|upload| upload.size).sum::<u64>(),
-            ))
+        let Some(spans) = Spans::find(group.layout, lists, memory, appends) else {
+            return Ok(false);
         };
-        let steps = || Steps::new(at.clone(), device, supplies, world, id.placement).run();
-        let ((answered, zeroes), (staged, steps)) = parallel::join(
-            members.len(),
-            || (plan_answers(), zeroes(&at)),
-            || parallel::join(members.len(), stage_inputs, steps),
+        let (batch, at, count) = (
+            batches.entry(id).or_default(),
+            Where::new(group, &spans, memory),
+            Runs::count(lists),
         );
-        let ((steps, mesh_writes), (inputs, bytes_uploaded)) = (steps?, staged?);
-        let (mut answers, outputs, mut bytes_downloaded) = answered?;
+        let images: BindingSet = group
+            .staged()
+            .iter()
+            .filter(|&binding| group.layout.bindings[binding].is_image())
+            .collect();
+        let (readback, outputs) = Readback::plan(
+            &at,
+            group.staged() - images,
+            &supplies.downloads,
+            &mut batch.downloads,
+            device,
+        )?;
+
+        let (uploader, mut inputs, mut uploaded) =
+            (supplies.uploader.clone(), Copies::default(), Ok(0));
+        let (mut answers, mut steps) = (supplies.spare_answers(count), Ok(Default::default()));
+        let stage_inputs = || {
+            let uploads = transfers::uploads(&at);
+            uploaded = uploader.stage(&uploads, device, &mut inputs);
+        };
+        let plan_steps =
+            || steps = Steps::new(at.clone(), device, supplies, world, id.placement).run();
+        parallel::join(count * JOB_COST, stage_inputs, || {
+            parallel::join(
+                count * JOB_COST / 2,
+                || readback.answer(&at, &mut answers),
+                plan_steps,
+            )
+        });
+        let ((steps, mesh_writes), uploaded) = (steps?, uploaded?);
 
         let mut script = Script::default();
-        script.push(Line::Copies(inputs));
-        script.push(Line::Copies(zeroes?));
-        script.append(steps);
-        script.push(Line::Copies(outputs));
-
-        for (member, answer) in members
-            .iter()
-            .zip(&mut answers)
-            .take_while(|_| !images.is_empty())
-        {
-            let (inputs, mut downloads) = (member.run.inputs(), Vec::new());
-            for &binding in &images {
-                let download =
-                    plan_image_download(group.layout, inputs, binding, None, memory, device)?;
-                if let Some((mut download, texture)) = download.zip(memory.texture(inputs, binding))
-                {
-                    script.push(Line::CopyTexels(download.plan(
-                        texture,
-                        &pool,
-                        &mut batch.downloads,
-                        device,
-                    )?));
-                    bytes_downloaded += download.bytes();
-                    downloads.push(download);
-                }
-            }
-            if let Outcome::Ran(results) = &mut answer.outcome {
-                results.images = downloads.into();
-            }
+        for copies in [inputs, transfers::zeroes(&at)?] {
+            supplies.copy_apart(copies, &mut script, device)?;
         }
+        script.append(steps);
+        supplies.copy_apart(outputs, &mut script, device)?;
+        let staging = (&supplies.downloads, &mut batch.downloads);
+        let texels = read_images(&at, images, &mut answers, staging, &mut script, device)?;
 
-        stats.runs += members.len() as u64;
-        stats.bytes_uploaded += bytes_uploaded;
-        stats.bytes_downloaded += bytes_downloaded;
+        stats.runs += count as u64;
+        stats.bytes_uploaded += uploaded;
+        stats.bytes_downloaded += readback.bytes + texels;
         stats.dispatches += script.encode(&group.layout.name, batch, device);
         supplies.meshes.writes.extend(mesh_writes);
-
+        let table = lists[0].members[0].job.table;
+        batch.brings_news |= !group.staged().is_empty() || lists.iter().any(Runs::any_is_awaited);
+        let first = batch.answer_all(
+            table,
+            Answers {
+                list: answers,
+                is_by_slot: Runs::are_by_slot(lists),
+            },
+        );
         let each = group.layout.appended.len();
         let pending = appends.iter().enumerate().map(|(index, room)| {
-            PendingAppend::new(batch.answers.len() + index / each, room, group.layout)
+            PendingAppend::new((table, first + index / each), room, group.layout)
         });
-        batch.appends.extend(pending.collect::<Vec<_>>());
-        batch.answer_all(answers);
-        Ok(())
+        batch.appends.extend(pending);
+        Ok(true)
     }
 
     fn reserve_appends(
         &mut self,
         id: BatchId,
         group: Group,
-        members: &[Member],
+        lists: &[Runs],
     ) -> Result<Vec<AppendRoom>, ComputeError> {
         if group.layout.appended.is_empty() {
             return Ok(Vec::new());
         }
         let wanted = || {
-            members.iter().flat_map(|member| {
+            let members = lists.iter().flat_map(|list| list.members);
+            members.flat_map(|member| {
                 group
                     .layout
                     .appended
@@ -209,108 +217,33 @@ impl Executor {
     }
 }
 
-/// In the order that they lie on the GPU, so that neighbours go up in one copy.
-fn uploads<'a>(at: &Where<'a>) -> Vec<Upload<'a>> {
-    let mut uploads = Vec::with_capacity(at.members.len());
-    for index in at.group.layout.plain.iter() {
-        let (binding, first) = (&at.group.layout.bindings[index], uploads.len());
-        if binding.flags.kind == Kind::Uniform && at.carries_uniforms() {
-            continue;
-        }
-        for (&Member { run, data, .. }, slice) in at.members.iter().zip(at.column(index)) {
-            let Some((buffer, start)) = slice
-                .filter(|_| run.uploads.contains(index))
-                .map(|slice| slice.place())
-            else {
-                continue;
-            };
-            for piece in binding.pieces(run.lens[index] as usize) {
-                let (offset, size) = (
-                    piece.start * binding.shape.stride,
-                    binding.shape.bytes(piece.len()),
-                );
-                let source = match &run.snapshot {
-                    Some(snapshot) => Source::Bytes(&snapshot[index][offset..offset + size]),
-                    None => Source::Field {
-                        binding,
-                        data,
-                        piece,
-                    },
-                };
-                uploads.push(Upload {
-                    source,
-                    to: (buffer, start + offset as u64),
-                    size: size as u64,
-                });
-            }
-        }
-        uploads[first..].sort_unstable_by_key(|upload| (upload.to.0.id(), upload.to.1));
-    }
-    uploads
-}
-
-/// Pooled memory is zeroed too, as it last held another job's data.
-fn zeroes(at: &Where) -> Result<Copies, ComputeError> {
-    let (layout, mut copies) = (at.group.layout, Copies::default());
-    let always = layout.cleared | layout.appended;
-    for binding in (always | layout.outputs).iter() {
-        let zeroed = (0..at.members.len())
-            .filter(|&member| (always | at.members[member].run.zeroes).contains(binding));
-        let slices = zeroed.map(|member| {
-            at.slice(member, binding)
-                .ok_or_else(|| at.not_on_gpu(binding))
-        });
-        let mut slices = slices.collect::<Result<Vec<_>, _>>()?;
-        slices.sort_unstable_by_key(|slice| (slice.buffer.id(), slice.start));
-        slices
-            .iter()
-            .for_each(|slice| copies.zero(slice.place(), slice.bytes()));
-    }
-    Ok(copies)
-}
-
-/// Each run's answer, the copies that bring back its `staged` buffers, and the bytes that those are.
-/// What is appended is left out: how much of it to read is not known yet.
-fn answers(
+/// Has each run's `images` read back, and returns the bytes that those are.
+fn read_images(
     at: &Where,
-    staged: BindingSet,
-    pool: &Pool,
-    chunks: &mut Vec<Chunk>,
+    images: BindingSet,
+    answers: &mut [Answer],
+    (pool, chunks): (&Pool, &mut Vec<Chunk>),
+    script: &mut Script,
     device: &Device,
-) -> Result<(Vec<Answer>, Copies, u64), ComputeError> {
-    let locations = vec![Location::default(); staged.len()];
-    let answer = |member: &Member| Answer {
-        ticket: member.command.ticket,
-        job: member.job,
-        is_run: true,
-        outcome: Outcome::Ran(Results {
-            number: member.run.number,
-            staged,
-            locations: SmallVec::from_slice(&locations),
-            images: Box::default(),
-        }),
-    };
-    let mut answers: Vec<_> = at.members.iter().map(answer).collect();
-
-    let mut downloads = Vec::with_capacity(answers.len() * staged.len());
-    for (member, answer) in answers.iter_mut().enumerate() {
-        let Outcome::Ran(results) = &mut answer.outcome else {
-            continue;
-        };
-        for (binding, location) in staged.iter().zip(&mut results.locations) {
-            if let Some(slice) = at
-                .slice(member, binding)
-                .filter(|_| !at.group.layout.appended.contains(binding))
+) -> Result<u64, ComputeError> {
+    let mut bytes = 0;
+    for (seat, answer) in at.seats().zip(answers).take_while(|_| !images.is_empty()) {
+        let (inputs, mut downloads) = (at.member(seat).run.inputs(), Vec::new());
+        for binding in images.iter() {
+            let download =
+                plan_image_download(at.group.layout, inputs, binding, None, at.memory, device)?;
+            if let Some((mut download, texture)) = download.zip(at.memory.texture(inputs, binding))
             {
-                downloads.push(Download {
-                    from: slice.place(),
-                    size: slice.bytes(),
-                    location,
-                });
+                script.push(Line::CopyTexels(
+                    download.plan(texture, pool, chunks, device)?,
+                ));
+                bytes += download.bytes();
+                downloads.push(download);
             }
         }
+        if let Outcome::Ran(results) = &mut answer.outcome {
+            results.images = downloads.into();
+        }
     }
-    let copies = download::plan(&mut downloads, pool, chunks, device)?;
-    let bytes = downloads.iter().map(|download| download.size).sum();
-    Ok((answers, copies, bytes))
+    Ok(bytes)
 }

@@ -44,6 +44,8 @@ pub(crate) struct Used {
     pub index: u32,
     pub name: String,
     pub ty: BindingType,
+    /// Whether jobs that share a dispatch have the same memory in it.
+    pub is_shared: bool,
 }
 
 /// What a dispatch is counted in, and so what jobs are packed by.
@@ -86,8 +88,10 @@ impl Interface {
             .iter()
             .filter_map(|(handle, variable)| {
                 let index = variable.binding?.binding;
+                let binding = indices.iter().position(|&at| at == Some(index))?;
                 Some(Used {
-                    binding: indices.iter().position(|&at| at == Some(index))?,
+                    binding,
+                    is_shared: layout.shared.contains(binding),
                     index,
                     name: plain_name(variable.name.as_deref()).to_owned(),
                     ty: binding_type(kernel, handle)?,

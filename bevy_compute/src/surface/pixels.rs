@@ -84,9 +84,9 @@ impl Canvas<'_> {
         }
         if copy.is_edited || !copy.is_current {
             let (compute, entity) = (self.host.compute(), self.entity);
-            let pixels = compute.commit(entity)?;
+            let mut pixels = compute.commit(entity)?;
             let copy = &mut compute.sheet(entity)?.copy;
-            pixels.vec.set_pod(0, &copy.pixels);
+            pixels.vec.set_slice(0, &copy.pixels)?;
             (copy.is_current, copy.is_edited) = (true, false);
             compute.queue_patches(&pixels.vec.shared);
         }
@@ -132,9 +132,10 @@ impl Canvas<'_> {
         let rows = self.rows_of(region)?;
         self.sheet()?.copy.is_current = false;
         let compute = self.host.compute();
-        let vec = compute.commit(self.entity)?.vec;
-        rows.into_iter()
-            .for_each(|(on_surface, in_region)| vec.set_pod(on_surface.start, &pixels[in_region]));
+        let mut vec = compute.commit(self.entity)?.vec;
+        rows.into_iter().try_for_each(|(on_surface, in_region)| {
+            vec.set_slice(on_surface.start, &pixels[in_region])
+        })?;
         compute.queue_patches(&vec.shared);
         Ok(())
     }

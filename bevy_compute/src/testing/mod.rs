@@ -24,7 +24,7 @@ use bevy::{
 pub use self::check::{ShaderCheck, check_shader};
 use crate::{
     Compute, ComputeError, ComputeFailed, ComputeMode, ComputeWorld, Computed,
-    declare::layout::job_name, plugin::add_runtime, world::wiring,
+    declare::layout::job_name, plugin::add_runtime, world::watch,
 };
 
 /// A windowless app on a real adapter, for testing shaders. Software Vulkan will do.
@@ -105,7 +105,7 @@ impl ComputeTest {
         jobs: impl IntoIterator<Item = C>,
     ) -> Result<Vec<C>, ComputeError> {
         let world = self.app.world_mut();
-        wiring::add_job_type::<C>(world);
+        watch::add_job_type::<C>(world);
         let entities: Vec<_> = jobs.into_iter().map(|job| spawn(world, job)).collect();
 
         let waiting = Waiting::for_entities(&entities);
@@ -143,7 +143,7 @@ impl ComputeTest {
     ///
     /// What a run of a `C` would fail with.
     pub fn prepare<C: Compute>(&mut self) -> Result<(), ComputeError> {
-        wiring::add_job_type::<C>(self.app.world_mut());
+        watch::add_job_type::<C>(self.app.world_mut());
         self.update_until(
             |world| match world.resource::<ComputeWorld>().is_ready::<C>() {
                 Ok(false) => None,
@@ -249,7 +249,7 @@ fn take<C: Compute>(world: &mut World, entity: Entity) -> Result<C, ComputeError
     if !holder.contains::<IsResource>() {
         holder.despawn();
     }
-    wiring::forget_job::<C>(world, entity);
+    watch::forget_job::<C>(world, entity);
     job
 }
 

@@ -278,7 +278,6 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
                     command,
                     data: view.data,
                     outside,
-                    independent: false,
                 },
             );
         }
@@ -320,7 +319,6 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
                         command,
                         data: view.data,
                         outside,
-                        independent: false,
                     },
                 );
             }

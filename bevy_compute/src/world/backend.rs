@@ -146,15 +146,17 @@ impl Backend {
         self.attempt(tables, |executor| executor.collect_latest(wanted))
     }
 
-    pub fn collect(&mut self, tables: &mut Tables) {
+    pub fn collect(
+        &mut self,
+        tables: &mut Tables,
+        is_observed: impl Fn(u32) -> bool,
+    ) -> Downloaded {
         let frame = tables.frame.saturating_sub(1);
-        if let Ok((arrived, downloaded)) = self.attempt(tables, |executor| executor.collect(frame))
-        {
-            arrived
-                .into_iter()
-                .for_each(|answers| tables.receive(answers));
-            tables.downloaded = downloaded;
-        }
+        let (arrived, downloaded) = self
+            .attempt(tables, |executor| executor.collect(frame, is_observed))
+            .unwrap_or_default();
+        tables.receive(arrived);
+        downloaded
     }
 
     /// An error from `work` ends the executor.

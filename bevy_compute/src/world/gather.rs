@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bevy::ecs::entity::Entity;
+use bevy::{ecs::entity::Entity, log::info_span};
 
 use super::{
     extract::{Frame, Wanting},
@@ -11,26 +11,47 @@ use super::{
     plans::Plans,
     typed::Typed,
     view::{View, Viewer},
-    waves::{Scheduled, Waves},
+    waves::{RunList, Scheduled, Waves},
 };
 use crate::{
     ComputeMode, Passes,
-    commands::{JobId, Phase, Ticket},
+    commands::{Action, JobCommand, Phase, Ticket},
     declare::plan::Inputs,
-    parallel,
+    executor::group::Member,
+    parallel::{self, JOB_COST},
+    schedule::Step,
 };
 
 /// What one thread found.
 #[derive(Default)]
 struct Gathered<'w> {
     /// The runs that nothing else can affect. They need no admission beyond their own job's.
-    independent: Waves<'w>,
+    independent: Vec<(Step, u64, RunList<'w>)>,
+    /// Room for the first of those lists, which is usually the only one.
+    spare: RunList<'w>,
+    /// Those that turned out to be errors.
+    refused: Vec<(Step, Scheduled<'w>)>,
     wanting: Vec<Wanting<'w>>,
-    stay_awake: Vec<JobId>,
+    stay_awake: Vec<u32>,
     gone: Vec<Entity>,
     sharing: Vec<Arc<Inputs>>,
     /// The size of their plain fields, as a guess at the next frame's work.
     bytes: u64,
+}
+
+impl<'w> Gathered<'w> {
+    fn list_for(&mut self, step: Step, plan: u64) -> &mut RunList<'w> {
+        let known = self
+            .independent
+            .iter()
+            .rposition(|list| (list.0, list.1) == (step, plan));
+        let index = known.unwrap_or_else(|| {
+            self.independent
+                .push((step, plan, std::mem::take(&mut self.spare)));
+            self.independent.len() - 1
+        });
+        &mut self.independent[index].2
+    }
 }
 
 struct Gatherer<'a, 'w> {
@@ -51,8 +72,9 @@ impl<'w> Frame<'_, 'w> {
         );
         let table = &mut self.tables.tables[index];
         let (typed, typical_bytes) = (table.typed, table.typical_bytes);
+        let mut spares = std::mem::take(&mut table.spare_members);
         let (rows, rules, plans) = table.parts();
-        let mut awake = rows.take_awake();
+        let awake = rows.take_awake();
         let count = awake.len();
         if count == 0 {
             return;
@@ -66,33 +88,67 @@ impl<'w> Frame<'_, 'w> {
             frame,
             allows_independence,
         };
-        let parts = parallel::map_parts(&mut awake, count.saturating_mul(typical_bytes), |rows| {
-            let (mut found, mut scratch, mut passes) =
-                (Gathered::default(), Vec::new(), Passes::default());
-            found.independent.expect(rows.len());
-            for job in rows.iter_mut().filter_map(|(_, row, _)| row.as_mut()) {
-                gatherer.look_at(job, &mut found, &mut scratch, &mut passes);
-            }
-            found
-        });
+        let (bytes, _span) = (
+            count.saturating_mul(typical_bytes.saturating_add(JOB_COST)),
+            info_span!("gather", job = rules.layout.name).entered(),
+        );
+        let parts = rows.split(count, parallel::parts_for(bytes), |index| awake[index]);
+        let parts = parts
+            .into_iter()
+            .map(|part| (part, spares.pop().unwrap_or_default()));
+        let parts = parallel::map(
+            parts.collect(),
+            bytes,
+            |((range, mut rows), mut members)| {
+                members.clear();
+                members.reserve_exact(range.len());
+                let spare = RunList {
+                    members,
+                    data: Vec::with_capacity(range.len()),
+                };
+                let (mut found, mut scratch, mut passes) = (
+                    Gathered {
+                        spare,
+                        ..Gathered::default()
+                    },
+                    Vec::new(),
+                    Passes::default(),
+                );
+                for &slot in &awake[range] {
+                    if let Some(job) = rows.get_mut(slot) {
+                        gatherer.look_at(job, &mut found, &mut scratch, &mut passes);
+                    }
+                }
+                found
+            },
+        );
 
         table.typical_bytes = parts
             .iter()
             .map(|part| part.bytes as usize / count)
             .fold(0, usize::saturating_add);
+        let mut gone = Vec::new();
         for mut part in parts {
-            waves.merge(part.independent);
+            for (step, plan, list) in part.independent {
+                waves
+                    .group(step, list.members[0].job.arenas(), plan)
+                    .independent
+                    .push(list);
+            }
+            part.refused
+                .into_iter()
+                .for_each(|(step, scheduled)| waves.push(step, scheduled));
             wanting.append(&mut part.wanting);
             part.stay_awake
                 .into_iter()
-                .for_each(|id| self.tables.tables[index].rows.wake_job(id));
+                .for_each(|slot| self.tables.tables[index].rows.wake_slot(slot));
             part.sharing
                 .iter()
                 .for_each(|inputs| self.tables.watch_vecs(inputs));
-            part.gone
-                .into_iter()
-                .for_each(|entity| self.tables.remove(typed.id, entity));
+            gone.append(&mut part.gone);
         }
+        gone.into_iter()
+            .for_each(|entity| self.tables.remove(typed.id, entity));
     }
 }
 
@@ -133,16 +189,17 @@ impl<'w> Gatherer<'_, 'w> {
                 0
             });
         }
-        let sent = wants_to_run && self.send_if_independent(job, view, &mut found.independent);
+        let sent = wants_to_run && self.send_if_independent(job, view, found);
         found
             .wanting
             .extend((wants_to_run && !sent).then_some((job.id, view)));
         found.stay_awake.extend(
-            (is_owed_a_run && (!sent || view.mode == ComputeMode::EveryFrame)).then_some(job.id),
+            (is_owed_a_run && (!sent || view.mode == ComputeMode::EveryFrame))
+                .then_some(job.id.slot),
         );
     }
 
-    fn send_if_independent(&self, job: &mut Job, view: View<'w>, waves: &mut Waves<'w>) -> bool {
+    fn send_if_independent(&self, job: &mut Job, view: View<'w>, found: &mut Gathered<'w>) -> bool {
         let is_independent = self.allows_independence
             && job.queued == 0
             && self.rules.layout.appended.is_empty()
@@ -168,17 +225,35 @@ impl<'w> Gatherer<'_, 'w> {
                 rank: job.id.serial,
                 awaited: false,
             };
-            let command = job.automatic_run(ticket, view.data, self.rules);
-            let independent = command.action.as_run().is_some();
-            waves.push(
-                step,
-                Scheduled {
-                    command,
-                    data: view.data,
-                    outside: Ok(None),
-                    independent,
-                },
-            );
+            match job.owed_run(view.data, self.rules) {
+                Action::Run(run) => {
+                    let list = found.list_for(step, run.plan().id);
+                    list.push(
+                        Member {
+                            ticket,
+                            job: job.id,
+                            run,
+                            outside: None,
+                        },
+                        view.data,
+                    );
+                }
+                action => {
+                    let command = JobCommand {
+                        ticket,
+                        job: job.id,
+                        action,
+                    };
+                    found.refused.push((
+                        step,
+                        Scheduled {
+                            command,
+                            data: view.data,
+                            outside: Ok(None),
+                        },
+                    ));
+                }
+            }
         }
         is_independent
     }

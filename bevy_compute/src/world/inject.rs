@@ -4,36 +4,20 @@
 //! one by one in the order that they were asked for. An observer can change anything, so a result
 //! that was not written, or whose component has changed since, is delivered right before its event.
 
-use std::{any::TypeId, mem::take};
+use std::mem::take;
 
-use bevy::{
-    ecs::{
-        change_detection::Tick, entity::UniqueEntityVec, entity_disabling::Disabled, query::Allow,
-        schedule::ScheduleLabel,
-    },
-    prelude::*,
-};
+use bevy::{ecs::change_detection::Tick, prelude::*};
 
-use super::{
-    ComputeWorld,
-    backend::Backend,
-    fields::Delivered,
-    tables::{Table, Tables},
-    typed::{Typed, erase},
-};
+use super::{ComputeWorld, backend::Backend, fields::Delivered, tables::Table, typed::Typed};
 use crate::{
-    Compute, ComputeFailed,
-    declare::layout::JobData,
+    ComputeFailed,
     executor::{
-        answer::{Answer, Outcome},
+        answer::{Answer, Answers, Outcome},
         download::Downloaded,
         image_download::ImageDownload,
     },
-    parallel,
+    parallel::{self, JOB_COST},
 };
-
-#[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct WriteResults;
 
 /// A result that is in its component.
 pub(super) struct Written {
@@ -43,49 +27,83 @@ pub(super) struct Written {
     delivered: Delivered,
 }
 
-pub(super) fn deliver_answers(world: &mut World) {
-    let any_arrived = world
-        .resource_mut::<ComputeWorld>()
-        .scope(|tables, backend, _| {
-            backend.collect(tables);
-            tables.tables.iter().any(|table| !table.arrived.is_empty())
-        });
-    if any_arrived {
-        world.run_schedule(WriteResults);
-    }
+/// One table's answers.
+struct Arrivals {
+    table: usize,
+    typed: Typed,
+    answers: Vec<Answer>,
+    /// For each of them, whether it was written ahead of its event.
+    written: Vec<Option<Written>>,
+    /// Whether every result is in its component, and no observer would hear of it.
+    is_settled: bool,
+}
 
-    let mut compute = world.resource_mut::<ComputeWorld>();
-    let tables = compute.tables();
-    let downloaded = take(&mut tables.downloaded);
-    let typed: Vec<_> = tables.tables.iter().map(|table| table.typed).collect();
-    let mut arrivals: Vec<_> = tables
-        .tables
-        .iter_mut()
-        .map(|table| (take(&mut table.arrived), take(&mut table.written)))
-        .collect();
-    let count = arrivals.iter().map(|(answers, _)| answers.len()).sum();
-    let is_settled =
-        |(typed, (answers, written)): (&Typed, &(Vec<Answer>, Vec<Option<Written>>))| {
-            answers.is_empty()
-                || !(typed.is_observed)(world) && written.iter().flatten().count() == answers.len()
-        };
-    // Every result is in its component, and no observer would hear of it.
-    if typed.iter().zip(&arrivals).all(is_settled) {
-        return parallel::drop_elsewhere(count, arrivals);
+pub(super) fn deliver_answers(world: &mut World) {
+    let (mut arrivals, downloaded) =
+        world.resource_scope(|world, mut compute: Mut<ComputeWorld>| {
+            compute.scope(|tables, backend, _| {
+                let observed: Vec<_> = tables
+                    .tables
+                    .iter()
+                    .map(|table| (table.typed.is_observed)(world))
+                    .collect();
+                let downloaded = backend.collect(tables, |table| observed[table as usize]);
+                let tables = tables.tables.iter_mut().enumerate();
+                let arrivals = tables.filter_map(|(index, table)| {
+                    table.write_first_results(index, observed[index], world, &downloaded)
+                });
+                (arrivals.collect::<Vec<_>>(), downloaded)
+            })
+        });
+    // Or a later edit would have the results' tick, and pass for them.
+    world.increment_change_tick();
+    if !arrivals.iter().all(|arrivals| arrivals.is_settled) {
+        announce_all(world, &mut arrivals, &downloaded);
     }
-    let mut order = Vec::with_capacity(count);
-    arrivals.iter_mut().for_each(|(answers, written)| {
-        // The table of bare reads has no system to write results.
-        written.resize_with(answers.len(), || None);
-        order.extend(answers.iter().zip(written));
-    });
-    if !order.is_sorted_by_key(|(answer, _)| answer.ticket) {
-        order.sort_by_key(|(answer, _)| answer.ticket);
+    let mut compute = world.resource_mut::<ComputeWorld>();
+    let lists = arrivals.into_iter().map(
+        |Arrivals {
+             table,
+             answers,
+             written,
+             ..
+         }| {
+            compute.tables().tables[table].spare_written = written;
+            answers
+        },
+    );
+    let lists = lists.collect();
+    compute
+        .executor()
+        .into_iter()
+        .zip([lists])
+        .for_each(|(executor, lists)| executor.reuse(lists));
+}
+
+fn announce_all(world: &mut World, arrivals: &mut [Arrivals], downloaded: &Downloaded) {
+    let _span = info_span!("announce").entered();
+    let mut order =
+        Vec::with_capacity(arrivals.iter().map(|arrivals| arrivals.answers.len()).sum());
+    for Arrivals {
+        typed,
+        answers,
+        written,
+        ..
+    } in arrivals
+    {
+        order.extend(
+            answers
+                .iter()
+                .zip(written)
+                .map(|(answer, written)| (answer, written, &*typed)),
+        );
+    }
+    if !order.is_sorted_by_key(|(answer, ..)| answer.ticket) {
+        order.sort_by_key(|(answer, ..)| answer.ticket);
     }
 
     let untouched_at = world.change_tick();
-    for (answer, written) in order {
-        let typed = &typed[answer.job.table as usize];
+    for (answer, written, typed) in order {
         // Running an observer advances the tick. Until one has, nothing can have changed.
         let nothing_ran = world.change_tick() == untouched_at;
         let intact = |written: &Written| {
@@ -94,14 +112,13 @@ pub(super) fn deliver_answers(world: &mut World) {
         let counted = written.is_some();
         match written.take().filter(intact) {
             Some(written) => (typed.trigger_computed)(world, written.entity, written.delivered),
-            None => _ = announce(world, typed, answer, counted, &downloaded),
+            None => _ = announce(world, typed, answer, counted, downloaded),
         }
         // An observer's commands take effect before the next event.
         if world.change_tick() != untouched_at {
             world.flush();
         }
     }
-    parallel::drop_elsewhere(count, arrivals);
 }
 
 fn changed_at(world: &World, entity: Entity, typed: &Typed) -> Option<Tick> {
@@ -153,7 +170,7 @@ fn announce(
         Outcome::Ran(results) => {
             let delivered = world.resource_scope(|world, mut compute: Mut<ComputeWorld>| {
                 let (rows, rules, _) = compute.tables().table_mut(id).parts();
-                let mut data = (typed.get_mut)(world, entity)?;
+                let mut data = typed.get_mut(world, entity)?;
                 let mut delivered = rows.get_mut(id)?.deliver(
                     results,
                     downloaded,
@@ -240,77 +257,95 @@ fn write_images<'a>(
         .write_images(outcome, downloaded, assets)
 }
 
-pub(super) fn write_results<C: Compute>(
-    mut jobs: Query<(Entity, &mut C), Allow<Disabled>>,
-    mut compute: ResMut<ComputeWorld>,
-) {
-    let Tables {
-        tables,
-        downloaded,
-        types,
-        ..
-    } = compute.tables();
-    for &index in types
-        .get(&TypeId::of::<C>())
-        .into_iter()
-        .flat_map(|known| known.tables.values())
-    {
-        let jobs = &mut jobs;
-        let borrow = move |entities: &UniqueEntityVec| {
-            let jobs = jobs;
-            let mut borrowed = Vec::with_capacity(entities.len());
-            borrowed.extend(
-                jobs.iter_many_unique_mut(entities)
-                    .map(|(entity, job)| (entity, erase(job))),
-            );
-            borrowed
-        };
-        tables[index].write_first_results(Box::new(borrow), downloaded);
-    }
+/// A guess from a few of them.
+fn bytes_of(answers: &[Answer]) -> usize {
+    let step = answers.len().div_ceil(16);
+    let sizes = answers
+        .iter()
+        .step_by(step)
+        .filter_map(|answer| match &answer.outcome {
+            Outcome::Ran(results) => Some(results.locations.iter().map(|location| location.size())),
+            _ => None,
+        });
+    step * sizes.flatten().sum::<usize>()
 }
 
-/// Borrows the components of those entities that have one, in the same order.
-type Borrow<'a> = Box<dyn FnOnce(&UniqueEntityVec) -> Vec<(Entity, Mut<'a, JobData>)> + 'a>;
-
 impl Table {
-    fn write_first_results(&mut self, borrow: Borrow, downloaded: &Downloaded) {
-        let arrived = take(&mut self.arrived);
-        let mut written: Vec<_> = arrived.iter().map(|_| None).collect();
-        let (rows, rules, _) = self.parts();
-        let items = arrived
-            .iter()
-            .zip(&mut written)
-            .map(|(answer, written)| (answer, written, None));
-        let mut firsts = rows.pair(items.collect(), |(answer, ..)| answer.job);
-        let entities = firsts.iter().map(|(entity, ..)| *entity).collect();
-        #[expect(unsafe_code, reason = "hashing them took a fifth of this function")]
-        // SAFETY: `pair` gives each row at most once, and no two rows have one entity.
-        let entities = unsafe { UniqueEntityVec::from_vec_unchecked(entities) };
-
-        let mut components = borrow(&entities).into_iter().peekable();
-        for (entity, _, (.., data)) in &mut firsts {
-            *data = components
-                .next_if(|(next, _)| next == entity)
-                .map(|(_, data)| data);
+    /// `None` if it has no answers.
+    fn write_first_results(
+        &mut self,
+        index: usize,
+        is_observed: bool,
+        world: &mut World,
+        downloaded: &Downloaded,
+    ) -> Option<Arrivals> {
+        let (
+            Answers {
+                list: mut answers,
+                is_by_slot,
+            },
+            mut written,
+        ) = (take(&mut self.arrived), take(&mut self.spare_written));
+        answers.first()?;
+        let _span = info_span!("write results", job = self.layout.name).entered();
+        if !is_by_slot {
+            answers.sort_by_key(|answer| answer.job.slot);
         }
-
-        parallel::map_parts(&mut firsts, downloaded.len(), |firsts| {
-            let mut scratch = Vec::new();
-            for (_, row, (answer, written, data)) in firsts {
-                if let (Some(job), Some(data), Outcome::Ran(results)) = (row, data, &answer.outcome)
+        written.resize_with(answers.len(), || None);
+        let (typed, bytes, world) = (
+            self.typed,
+            answers.len() * JOB_COST + bytes_of(&answers),
+            world.as_unsafe_world_cell(),
+        );
+        let (rows, rules, _) = self.parts();
+        let mut rest = &mut written[..];
+        let parts = rows.split(answers.len(), parallel::parts_for(bytes), |index| {
+            answers[index].job.slot
+        });
+        let parts = parts
+            .into_iter()
+            .map(|(range, rows)| (rest.split_off_mut(..range.len()), &answers[range], rows));
+        let counts = parallel::map(parts.collect(), bytes, |(written, answers, mut rows)| {
+            let (mut scratch, mut latest, mut count) = (Vec::new(), None, 0);
+            for (answer, written) in answers.iter().zip(written.into_iter().flatten()) {
+                *written = None;
+                if let Some(job) = rows
+                    .get_mut(answer.job.slot)
+                    .filter(|job| job.id == answer.job)
+                    && latest.replace(job.id) != Some(job.id)
+                    && let Outcome::Ran(results) = &answer.outcome
                     && results.images.is_empty()
                     && !answer.ticket.awaited
+                    && let Ok(entity) = world.get_entity(job.entity)
                 {
+                    #[expect(unsafe_code, reason = "see `get_unchecked`")]
+                    // SAFETY: the world is borrowed exclusively, each row is in one part, and no two
+                    // rows of a table have one entity.
+                    let Some(mut data) = (unsafe { (typed.get_unchecked)(entity) }) else {
+                        continue;
+                    };
                     job.answered(true);
-                    let delivered = job.deliver(results, downloaded, data, rules, &mut scratch);
-                    **written = Some(Written {
-                        entity: job.entity,
-                        tick: data.last_changed(),
-                        delivered,
-                    });
+                    let delivered =
+                        job.deliver(results, downloaded, &mut data, rules, &mut scratch);
+                    (*written, count) = (
+                        Some(Written {
+                            entity: job.entity,
+                            tick: data.last_changed(),
+                            delivered,
+                        }),
+                        count + 1,
+                    );
                 }
             }
+            count
         });
-        (self.arrived, self.written) = (arrived, written);
+        let is_settled = !is_observed && counts.into_iter().sum::<usize>() == answers.len();
+        Some(Arrivals {
+            table: index,
+            typed,
+            answers,
+            written,
+            is_settled,
+        })
     }
 }

@@ -282,9 +282,9 @@ impl Job {
     }
 
     /// Notes that a run was not done. What it would have sent is left for the next.
-    pub fn fail(&mut self, action: &Action, error: &Arc<ComputeError>) {
+    pub fn fail(&mut self, run: Option<&Run>, error: &Arc<ComputeError>) {
         self.failure = Some(error.clone());
-        let Action::Run(run) = action else {
+        let Some(run) = run else {
             return;
         };
         let (replaced, once) = (run.uploads | run.zeroes, &run.plan().plan.once);

@@ -25,6 +25,7 @@ mod rows;
 mod tables;
 mod typed;
 mod view;
+pub(crate) mod watch;
 mod waves;
 pub(crate) mod wiring;
 

@@ -215,11 +215,12 @@ impl Tables {
             wave.patches
                 .iter()
                 .for_each(|patches| left.marks.mark(Access::of_patches(patches), ()));
-            for JobCommand { job, action, .. } in wave
-                .groups
-                .values()
-                .flatten()
-                .flatten()
+            let groups = || wave.groups.values();
+            let independent = groups().flat_map(|group| &group.independent);
+            left.tables
+                .extend(independent.map(|list| list.members[0].job.table));
+            for JobCommand { job, action, .. } in groups()
+                .flat_map(|group| &group.others)
                 .map(|scheduled| &scheduled.command)
             {
                 left.marks.mark(

@@ -347,7 +347,6 @@ impl Now<'_> {
                             command,
                             data,
                             outside,
-                            independent: false,
                         },
                     );
                 }

@@ -89,7 +89,18 @@ impl Plans {
         let planned = compiled.and_then(|compiled| {
             let (plan, mut inputs) = match compiled {
                 None => (self.main.clone(), Inputs::default()),
-                Some((plan, inputs)) => (self.known().intern(plan), inputs),
+                // Its own spares the lock, which every thread would want.
+                Some((plan, inputs)) => {
+                    let own = job
+                        .planned
+                        .iter()
+                        .flatten()
+                        .find(|(own, _)| own.plan == plan);
+                    (
+                        own.map_or_else(|| self.known().intern(plan), |(own, _)| own.clone()),
+                        inputs,
+                    )
+                }
             };
             inputs.bind(data, layout, &plan.plan)?;
             Ok((plan, (!is_main).then(|| Arc::new(inputs))))

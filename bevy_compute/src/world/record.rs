@@ -7,17 +7,16 @@ use bevy::{ecs::world::World, platform::collections::HashMap};
 use super::{
     backend::Backend,
     tables::Tables,
-    waves::{Scheduled, Waves},
+    waves::{Grouped, RunList, Scheduled, Waves},
 };
 use crate::{
     ComputeError,
-    commands::{Action, Command, JobCommand, Patches, SharedPlan},
+    commands::{Action, Command, JobCommand, JobId, Patches, Run, SharedPlan, Ticket},
+    declare::{layout::JobLayout, plan::Inputs},
     executor::{
-        Executor,
         answer::{Answer, Outcome},
-        group::{Group, Member},
+        group::{Group, Member, Runs},
     },
-    parallel,
     schedule::{BatchId, Step},
 };
 
@@ -57,7 +56,7 @@ impl Recorder<'_> {
             }
             wave.groups
                 .into_values()
-                .for_each(|group| self.record_group(batch, &group, &unpatched));
+                .for_each(|group| self.record_group(batch, group, &unpatched));
         }
 
         let is_later = |command: &mut Command| {
@@ -77,82 +76,158 @@ impl Recorder<'_> {
             .for_each(Patches::put_back);
     }
 
-    fn record_group(&mut self, batch: BatchId, lists: &[Vec<Scheduled>], unpatched: &Unpatched) {
-        let first = &lists[0][0].command;
-        let table = self.tables.table(first.job);
+    fn record_group(
+        &mut self,
+        batch: BatchId,
+        Grouped {
+            mut independent,
+            others,
+        }: Grouped,
+        unpatched: &Unpatched,
+    ) {
+        let (first, run) = match independent.first() {
+            Some(list) => (list.members[0].job, Some(&list.members[0].run)),
+            None => (others[0].command.job, others[0].command.action.as_run()),
+        };
+        let (table, plan) = (self.tables.table(first), run.map(|run| run.plan.clone()));
         let (layout, job_type) = (table.layout.clone(), table.typed.id);
-        let plan = first.action.as_run().map(|run| run.plan());
+        let plan = plan
+            .as_ref()
+            .map(|plan| plan.as_deref().unwrap_or(SharedPlan::main()));
         let kernels = plan
             .and_then(|plan| table.plans.status(plan).clone()?.ok())
             .unwrap_or_default();
-        let group = plan.map(|plan| Group {
+
+        let mut admitted = RunList::default();
+        others.into_iter().for_each(|scheduled| {
+            self.record_unless_run(batch, scheduled, &layout, unpatched, &mut admitted)
+        });
+        let Some(plan) = plan else {
+            return;
+        };
+        let group = Group {
             job_type,
             layout: &layout,
             plan: &plan.plan,
             kernels: &kernels,
             fusion: self.fusion,
-        });
-
+        };
         // The main plan was checked when it was compiled, except against what a job shares.
-        let needs_checks =
-            plan.is_some_and(|plan| plan.id != SharedPlan::MAIN_ID) || !layout.shared.is_empty();
-        let (mut unhindered, others): (Vec<_>, Vec<_>) = lists
+        let needs_checks = plan.id != SharedPlan::MAIN_ID || !layout.shared.is_empty();
+        if needs_checks {
+            independent
+                .iter_mut()
+                .chain([&mut admitted])
+                .for_each(|list| self.weed(batch, group, list));
+        }
+        let lists = independent
             .iter()
-            .partition(|list| !needs_checks && list[0].independent);
-        let mut members = self
-            .backend
-            .executor
-            .as_ref()
-            .map(|executor| members_of(&mut unhindered, executor))
-            .unwrap_or_default();
-        for scheduled @ Scheduled { command, data, .. } in others.into_iter().flatten() {
-            let obstacle = self.obstacle(scheduled, unpatched);
-            let executor = obstacle.map_or_else(
-                || {
-                    self.backend
-                        .executor
-                        .as_mut()
-                        .map_err(|error| error.clone())
+            .map(|list| list.runs(true))
+            .chain([admitted.runs(false)]);
+        self.record_runs(
+            batch,
+            group,
+            &lists.filter(|list| list.len() > 0).collect::<Vec<_>>(),
+        );
+        // These hold on to nothing, so they can be left for the threads that next fill them.
+        if !needs_checks {
+            self.tables
+                .table_mut(first)
+                .spare_members
+                .extend(independent.into_iter().map(|list| list.members));
+        }
+    }
+
+    /// Fails a command that cannot be done, records a read, and adds a run to `admitted`.
+    fn record_unless_run<'w>(
+        &mut self,
+        batch: BatchId,
+        scheduled: Scheduled<'w>,
+        layout: &JobLayout,
+        unpatched: &Unpatched,
+        admitted: &mut RunList<'w>,
+    ) {
+        let obstacle = self.obstacle(&scheduled, unpatched);
+        let Scheduled {
+            command:
+                JobCommand {
+                    ticket,
+                    mut job,
+                    action,
                 },
-                Err,
-            );
-            let outcome = executor.and_then(|executor| match (&command.action, group) {
-                (Action::Run(run), Some(group)) => {
-                    let outside = scheduled.outside.as_ref().ok().and_then(Option::as_deref);
-                    let member = Member {
-                        command,
-                        job: match command.job {
-                            job if job.is_loose() => {
-                                executor.memory.place_loose(job, members.len())
-                            }
-                            job => job,
-                        },
-                        run,
-                        data: *data,
-                        outside,
-                        is_placed: false,
-                    };
-                    if needs_checks {
-                        executor.check(group, &member)?;
-                    }
-                    members.push(member);
-                    Ok(None)
+            data,
+            outside,
+        } = scheduled;
+        let executor = obstacle.map_or_else(
+            || {
+                self.backend
+                    .executor
+                    .as_mut()
+                    .map_err(|error| error.clone())
+            },
+            Err,
+        );
+        match (action, executor) {
+            (Action::Run(run), Ok(executor)) => {
+                if job.is_loose() {
+                    job = executor.memory.place_loose(job, admitted.members.len());
                 }
-                (Action::Read(read), _) => Ok(Some(executor.record_read(
+                admitted.push(
+                    Member {
+                        ticket,
+                        job,
+                        run,
+                        outside: outside.ok().flatten(),
+                    },
+                    data,
+                );
+            }
+            (Action::Read(read), executor) => {
+                let outcome = executor
+                    .and_then(|executor| Ok(executor.record_read(batch, job, layout, &read)?));
+                self.answer(
                     batch,
-                    command.job,
-                    &layout,
-                    read,
-                )?)),
-                _ => Ok(None),
-            });
-            if let Some(outcome) = outcome.unwrap_or_else(|error| Some(Outcome::Failed(error))) {
-                self.answer(batch, command, outcome);
+                    Answer {
+                        ticket,
+                        job,
+                        is_run: false,
+                        outcome: outcome.unwrap_or_else(Outcome::Failed),
+                    },
+                );
+            }
+            (Action::Run(run), Err(error)) => {
+                self.fail(batch, (ticket, job), Some(&run), run.inputs(), error)
+            }
+            (Action::Refuse(error, inputs), _) => self.fail(
+                batch,
+                (ticket, job),
+                None,
+                inputs.as_deref().unwrap_or(Inputs::NONE),
+                error,
+            ),
+        }
+    }
+
+    /// Fails the runs that do not pass the executor's checks, and takes them out.
+    fn weed(&mut self, batch: BatchId, group: Group, list: &mut RunList) {
+        let mut sound = RunList::default();
+        for (member, data) in list.members.drain(..).zip(list.data.drain(..)) {
+            let is_as_the_last = sound
+                .members
+                .last()
+                .is_some_and(|last| member.outside.is_none() && member.is_like(last));
+            let executor = self
+                .backend
+                .executor
+                .as_ref()
+                .ok()
+                .filter(|_| !is_as_the_last);
+            match executor.and_then(|executor| executor.check(group, &member).err()) {
+                Some(error) => self.fail_member(batch, &member, error),
+                None => sound.push(member, data),
             }
         }
-        if let Some(group) = group.filter(|_| !members.is_empty()) {
-            self.record_runs(batch, group, &members);
-        }
+        *list = sound;
     }
 
     /// Why a command cannot be done, now that those before it have been.
@@ -162,14 +237,11 @@ impl Recorder<'_> {
         unpatched: &Unpatched,
     ) -> Option<Arc<ComputeError>> {
         let Scheduled {
-            command,
-            outside,
-            independent,
-            ..
+            command, outside, ..
         } = scheduled;
         let own = match &command.action {
             Action::Refuse(error, _) => Some(error),
-            Action::Run(_) if *independent => return None,
+
             Action::Run(run) => self.tables.job(command.job).and_then(|job| job.voids(run)),
             Action::Read(_) => None,
         };
@@ -195,70 +267,79 @@ impl Recorder<'_> {
     }
 
     /// If the runs fail together, each half is tried alone, so that only those at fault do.
-    fn record_runs(&mut self, batch: BatchId, group: Group, members: &[Member]) {
-        let recorded = self
+    fn record_runs(&mut self, batch: BatchId, group: Group, lists: &[Runs]) {
+        let executor = self
             .backend
             .executor
             .as_mut()
-            .map(|executor| executor.record_runs(batch, group, members, self.own_world));
-        match (recorded, members) {
-            (Ok(Err(error)), [member]) => {
-                self.answer(batch, member.command, Outcome::Failed(Arc::new(error)))
-            }
-            (Ok(Err(_)), _) => members
-                .chunks(members.len().div_ceil(2))
+            .ok()
+            .filter(|_| !lists.is_empty());
+        let Some(Err(error)) =
+            executor.map(|executor| executor.record_runs(batch, group, lists, self.own_world))
+        else {
+            return;
+        };
+        match lists {
+            [
+                Runs {
+                    members: [member], ..
+                },
+            ] => self.fail_member(batch, member, error),
+            [list] => [0..list.len() / 2, list.len() / 2..list.len()]
+                .into_iter()
+                .for_each(|half| self.record_runs(batch, group, &[list.part(half)])),
+            _ => lists
+                .chunks(lists.len().div_ceil(2))
                 .for_each(|half| self.record_runs(batch, group, half)),
-            _ => {}
         }
     }
 
-    fn answer(&mut self, batch: BatchId, command: &JobCommand, outcome: Outcome) {
-        let JobCommand {
-            ticket,
-            job,
-            ref action,
-        } = *command;
-        if let (true, Outcome::Failed(error)) = (action.is_run(), &outcome) {
-            self.tables
-                .job_mut(job)
-                .into_iter()
-                .for_each(|job| job.fail(action, error));
-            self.tables.taint(job, action.inputs());
-        }
-        let answer = Answer {
-            ticket,
-            job,
-            is_run: action.is_run(),
-            outcome,
-        };
+    fn fail_member(
+        &mut self,
+        batch: BatchId,
+        Member {
+            ticket, job, run, ..
+        }: &Member,
+        error: ComputeError,
+    ) {
+        self.fail(
+            batch,
+            (*ticket, *job),
+            Some(run),
+            run.inputs(),
+            Arc::new(error),
+        );
+    }
+
+    /// `run` is `None` if it was refused before it could be described.
+    fn fail(
+        &mut self,
+        batch: BatchId,
+        (ticket, job): (Ticket, JobId),
+        run: Option<&Run>,
+        inputs: &Inputs,
+        error: Arc<ComputeError>,
+    ) {
+        self.tables
+            .job_mut(job)
+            .into_iter()
+            .for_each(|job| job.fail(run, &error));
+        self.tables.taint(job, inputs);
+        self.answer(
+            batch,
+            Answer {
+                ticket,
+                job,
+                is_run: true,
+                outcome: Outcome::Failed(error),
+            },
+        );
+    }
+
+    fn answer(&mut self, batch: BatchId, answer: Answer) {
         match &mut self.backend.executor {
             Ok(executor) => executor.answer(batch, answer),
-            Err(_) => self.tables.receive(vec![answer]),
+            Err(_) => self.tables.receive([(answer.job.table, answer.into())]),
         }
     }
-}
-
-/// Other threads wrote these lists, and one alone would spend its time waiting for their memory.
-fn members_of<'a>(lists: &mut [&'a Vec<Scheduled>], executor: &Executor) -> Vec<Member<'a>> {
-    let (count, memory) = (
-        lists.iter().map(|list| list.len()).sum::<usize>(),
-        &executor.memory,
-    );
-    let member = |Scheduled { command, data, .. }: &'a Scheduled| {
-        let (job, run) = (command.job, command.action.as_run()?);
-        Some(Member {
-            command,
-            job,
-            run,
-            data: *data,
-            outside: None,
-            is_placed: memory.is_placed(job, run),
-        })
-    };
-    let parts = parallel::map_parts(lists, count * size_of::<Scheduled>(), |lists| {
-        let mut members = Vec::with_capacity(lists.iter().map(|list| list.len()).sum());
-        members.extend(lists.iter().copied().flatten().filter_map(member));
-        members
-    });
-    parts.concat()
 }

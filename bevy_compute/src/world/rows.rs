@@ -1,5 +1,7 @@
 //! The jobs of one table, by entity and by slot.
 
+use std::ops::Range;
+
 use bevy::ecs::entity::{Entity, EntityHashMap};
 
 use super::job::Job;
@@ -13,27 +15,37 @@ pub(super) struct Rows {
     vacant: Vec<u32>,
     slots: EntityHashMap<u32>,
     /// The jobs that the next extract looks at. An idle job is not among them, and costs nothing.
-    awake: Vec<JobId>,
+    awake: Vec<u32>,
+    /// The slot after the one that was last looked up.
+    next_slot: u32,
 }
 
 #[derive(Clone, Copy)]
 struct Head {
-    /// 0 while the slot is vacant.
-    serial: u64,
     entity: Entity,
     awake: bool,
 }
 
 impl Head {
     const VACANT: Self = Self {
-        serial: 0,
         entity: Entity::PLACEHOLDER,
         awake: false,
     };
 }
 
-/// A job's row, which is known to hold it but has not been read.
-pub(super) type Row<'a> = &'a mut Option<Job>;
+/// Some neighbouring rows, for one thread to work on.
+pub(super) struct Part<'a> {
+    first_slot: u32,
+    rows: &'a mut [Option<Job>],
+}
+
+impl Part<'_> {
+    pub fn get_mut(&mut self, slot: u32) -> Option<&mut Job> {
+        self.rows
+            .get_mut(slot.checked_sub(self.first_slot)? as usize)?
+            .as_mut()
+    }
+}
 
 impl Rows {
     pub fn new(table: u32) -> Self {
@@ -44,6 +56,7 @@ impl Rows {
             vacant: Vec::new(),
             slots: EntityHashMap::new(),
             awake: Vec::new(),
+            next_slot: 0,
         }
     }
 
@@ -70,11 +83,7 @@ impl Rows {
             serial: *serials,
         };
         self.slots.insert(entity, slot);
-        self.heads[slot as usize] = Head {
-            serial: id.serial,
-            entity,
-            awake: false,
-        };
+        self.heads[slot as usize].entity = entity;
         self.rows[slot as usize]
             .insert(Job::new(entity, id, layout))
             .due_after = requests;
@@ -93,7 +102,7 @@ impl Rows {
     pub fn remove(&mut self, entity: Entity) -> Option<JobId> {
         let slot = self.slots.remove(&entity)?;
         let job = self.rows[slot as usize].take()?;
-        self.heads[slot as usize] = Head::VACANT;
+        self.heads[slot as usize].entity = Entity::PLACEHOLDER;
         self.vacant.push(slot);
         if self.slots.is_empty() {
             *self = Self::new(self.table);
@@ -101,11 +110,25 @@ impl Rows {
         Some(job.id)
     }
 
-    /// Returns the job's row, if there is one.
-    pub fn wake(&mut self, entity: Entity) -> Option<Row<'_>> {
-        let slot = *self.slots.get(&entity)?;
-        self.wake_slot(slot);
-        Some(&mut self.rows[slot as usize])
+    /// Does nothing if the entity has no job here.
+    #[inline]
+    pub fn wake(&mut self, entity: Entity) {
+        // Bevy mostly lists entities in the order that they were added, which spares the lookup.
+        let is_next = self
+            .heads
+            .get(self.next_slot as usize)
+            .is_some_and(|head| head.entity == entity);
+        if let Some(slot) = is_next
+            .then_some(self.next_slot)
+            .or_else(|| self.slots.get(&entity).copied())
+        {
+            self.wake_slot(slot);
+            self.next_slot = slot + 1;
+        }
+    }
+
+    pub fn find_mut(&mut self, entity: Entity) -> Option<&mut Job> {
+        self.rows[*self.slots.get(&entity)? as usize].as_mut()
     }
 
     /// Wakes each job for which `update` returns true.
@@ -119,41 +142,32 @@ impl Rows {
 
     /// Does nothing if the job is gone.
     pub fn wake_job(&mut self, id: JobId) {
-        if self.holds(id) {
+        if self.get(id).is_some() {
             self.wake_slot(id.slot);
         }
     }
 
-    fn wake_slot(&mut self, slot: u32) {
-        let head = &mut self.heads[slot as usize];
-        if !std::mem::replace(&mut head.awake, true) {
-            self.awake.push(JobId {
-                table: self.table,
-                slot,
-                serial: head.serial,
-            });
+    pub fn wake_slot(&mut self, slot: u32) {
+        if !std::mem::replace(&mut self.heads[slot as usize].awake, true) {
+            self.awake.push(slot);
         }
     }
 
     pub fn awake(&self) -> impl Iterator<Item = &Job> {
-        self.awake.iter().filter_map(|&id| self.get(id))
+        self.awake
+            .iter()
+            .filter_map(|&slot| self.rows[slot as usize].as_ref())
     }
 
-    /// The jobs that are awake, which all go to sleep.
-    pub fn take_awake(&mut self) -> Vec<(Entity, Row<'_>, JobId)> {
-        let mut awake = std::mem::take(&mut self.awake);
-        awake.retain(|&id| self.holds(id));
+    /// The slots that are awake, in order. They all go to sleep.
+    pub fn take_awake(&mut self) -> Vec<u32> {
+        let room = Vec::with_capacity(self.awake.len());
+        let mut awake = std::mem::replace(&mut self.awake, room);
         awake
             .iter()
-            .for_each(|id| self.heads[id.slot as usize].awake = false);
-        self.awake.reserve(awake.len());
-        self.pair(awake, |&id| id)
-    }
-
-    fn holds(&self, id: JobId) -> bool {
-        self.heads
-            .get(id.slot as usize)
-            .is_some_and(|head| head.serial == id.serial)
+            .for_each(|&slot| self.heads[slot as usize].awake = false);
+        awake.sort_unstable();
+        awake
     }
 
     /// `None` once that insertion of the job is gone.
@@ -171,28 +185,27 @@ impl Rows {
             .filter(|job| job.id == id)
     }
 
-    /// Pairs each item with its job. Of several for one job the first is kept, and those whose job
-    /// is gone are dropped.
-    pub fn pair<T>(
+    /// Cuts the rows into about `parts` parts, each with its range of `count` items. Those are in
+    /// the order of their slots.
+    pub fn split(
         &mut self,
-        mut items: Vec<T>,
-        job_of: impl Fn(&T) -> JobId,
-    ) -> Vec<(Entity, Row<'_>, T)> {
-        if !items.is_sorted_by_key(|item| job_of(item).slot) {
-            items.sort_by_key(|item| job_of(item).slot);
+        count: usize,
+        parts: usize,
+        slot_of: impl Fn(usize) -> u32,
+    ) -> Vec<(Range<usize>, Part<'_>)> {
+        let (mut split, mut rest, mut first_slot, mut start) =
+            (Vec::new(), &mut self.rows[..], 0, 0);
+        while start < count {
+            let mut end = count.min(start + count.div_ceil(parts));
+            let last_slot = slot_of(end - 1);
+            end += (end..count)
+                .take_while(|&index| slot_of(index) == last_slot)
+                .count();
+            let rows;
+            (rows, rest) = rest.split_at_mut(rest.len().min((last_slot + 1 - first_slot) as usize));
+            split.push((start..end, Part { first_slot, rows }));
+            (start, first_slot) = (end, last_slot + 1);
         }
-        let (mut rows, mut next) = (self.rows.iter_mut(), 0);
-        let mut pairs = Vec::with_capacity(items.len());
-        pairs.extend(items.into_iter().filter_map(|item| {
-            let id = job_of(&item);
-            let head = self
-                .heads
-                .get(id.slot as usize)
-                .filter(|head| head.serial == id.serial)?;
-            let skipped = id.slot.checked_sub(next)?;
-            next = id.slot + 1;
-            Some((head.entity, rows.nth(skipped as usize)?, item))
-        }));
-        pairs
+        split
     }
 }

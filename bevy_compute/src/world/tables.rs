@@ -6,7 +6,7 @@ use std::{
 };
 
 use bevy::{
-    ecs::{component::ComponentId, entity::EntityHashMap},
+    ecs::entity::EntityHashMap,
     platform::collections::{HashMap, HashSet},
     prelude::*,
     utils::TypeIdMap,
@@ -17,20 +17,16 @@ use super::{
     replies::Reply, rows::Rows, typed::Typed,
 };
 use crate::{
-    Compute, ComputeError,
+    ComputeError,
     commands::{Command, JobId, Phase, Ticket},
     declare::{
         gpu_vec::SharedVec,
         job::FieldInfo,
-        layout::{JobData, JobLayout, job_name},
+        layout::{JobData, JobLayout},
         passes::KernelKey,
         plan::Shared,
     },
-    executor::{
-        answer::{Answer, Answers},
-        device::Device,
-        download::Downloaded,
-    },
+    executor::{answer::Answers, device::Device, group::Member},
     shader::{Defaults, sources::ShaderAssets},
 };
 
@@ -63,8 +59,6 @@ pub(super) struct Tables {
     pub heirs: HashMap<JobId, JobId>,
     /// The frame from which each job has waited for room to append in.
     pub waiting_for_room: HashMap<JobId, u64>,
-    /// The bytes behind the tables' arrivals.
-    pub downloaded: Downloaded,
 }
 
 /// The jobs of one layout. A derived type has one table; `DynamicJob` has one for each signature.
@@ -76,9 +70,10 @@ pub(super) struct Table {
     pub plans: Plans,
     pub rows: Rows,
     /// Answers that have not been announced.
-    pub arrived: Vec<Answer>,
-    /// For each of them, whether it was written ahead of its event.
-    pub written: Vec<Option<Written>>,
+    pub arrived: Answers,
+    /// Lists of the last frame, to be used again. New memory for long ones would be slow to touch.
+    pub spare_written: Vec<Option<Written>>,
+    pub spare_members: Vec<Vec<Member>>,
     /// The bytes that a job took to compare, when last seen.
     pub typical_bytes: usize,
     /// A failure that many jobs share is logged once.
@@ -148,32 +143,26 @@ impl Table {
 }
 
 impl Tables {
-    /// Returns false if `C` was already there.
-    pub fn add_type<C: Compute>(&mut self, component: ComponentId) -> bool {
-        let id = TypeId::of::<C>();
-        if self.types.contains_key(&id) {
-            return false;
+    /// `fields` are those of a type with no signatures.
+    pub fn add_type(
+        &mut self,
+        typed: Typed,
+        name: String,
+        defaults: Defaults,
+        fields: Vec<FieldInfo>,
+    ) {
+        let known = JobType {
+            typed,
+            name,
+            defaults,
+            tables: HashMap::new(),
+            only_table: None,
+            homes: EntityHashMap::new(),
+        };
+        self.types.insert(typed.id, known);
+        if !typed.has_signatures {
+            self.add_table(typed.id, None, fields);
         }
-        let (typed, name, defaults) = (
-            Typed::of::<C>(component),
-            job_name::<C>(),
-            Defaults::of::<C>(),
-        );
-        self.types.insert(
-            id,
-            JobType {
-                typed,
-                name,
-                defaults,
-                tables: HashMap::new(),
-                only_table: None,
-                homes: EntityHashMap::new(),
-            },
-        );
-        if !C::has_signatures() {
-            self.add_table(id, None, C::describe());
-        }
-        true
     }
 
     fn add_table(
@@ -192,8 +181,9 @@ impl Tables {
             max_bytes: Vec::new(),
             plans: Plans::new(job_type, known.typed.passes),
             rows: Rows::new(index as u32),
-            arrived: Vec::new(),
-            written: Vec::new(),
+            arrived: Answers::default(),
+            spare_written: Vec::new(),
+            spare_members: Vec::new(),
             typical_bytes: 0,
             last_logged: None,
         });
@@ -238,14 +228,17 @@ impl Tables {
             .find(entity)
     }
 
-    pub fn each_job_on(&mut self, entity: Entity, mut visit: impl FnMut(&mut Job)) {
-        for Table { rows, .. } in &mut self.tables {
-            rows.find(entity)
-                .map(|job| job.id)
-                .and_then(|id| rows.get_mut(id))
-                .into_iter()
-                .for_each(&mut visit);
-        }
+    pub fn each_job_on(&mut self, entity: Entity, visit: impl FnMut(&mut Job)) {
+        self.tables
+            .iter_mut()
+            .filter_map(|table| table.rows.find_mut(entity))
+            .for_each(visit);
+    }
+
+    pub fn wake_jobs_on(&mut self, entity: Entity) {
+        self.tables
+            .iter_mut()
+            .for_each(|table| table.rows.wake(entity));
     }
 
     /// Its runs in flight end silently, as their job is not found.
@@ -318,18 +311,13 @@ impl Tables {
     pub fn withdraw(&mut self, ticket: Ticket) {
         self.tables
             .iter_mut()
-            .for_each(|table| table.arrived.retain(|answer| answer.ticket != ticket));
+            .for_each(|table| table.arrived.list.retain(|answer| answer.ticket != ticket));
     }
 
-    pub fn receive(&mut self, answers: impl Into<Answers>) {
-        let Answers { list, is_mixed } = answers.into();
-        match list.first().map(|first| first.job) {
-            Some(first) if !is_mixed && self.table(first).arrived.is_empty() => {
-                self.table_mut(first).arrived = list
-            }
-            _ => list
-                .into_iter()
-                .for_each(|answer| self.table_mut(answer.job).arrived.push(answer)),
-        }
+    /// Takes answers, each list with its table.
+    pub fn receive(&mut self, arrived: impl IntoIterator<Item = (u32, Answers)>) {
+        arrived
+            .into_iter()
+            .for_each(|(table, answers)| self.tables[table as usize].arrived.append(answers));
     }
 }

@@ -1,4 +1,5 @@
-//! The few operations that need a job's Rust type, as function pointers.
+//! The few operations that need a job's Rust type, as function pointers. They are all that is
+//! compiled for each type, so they do as little as they can.
 
 use std::{
     any::{Any, TypeId},
@@ -7,7 +8,10 @@ use std::{
 };
 
 use bevy::{
-    ecs::{change_detection::Tick, component::ComponentId},
+    ecs::{
+        change_detection::Tick, component::ComponentId, entity_disabling::Disabled, query::Allow,
+        world::unsafe_world_cell::UnsafeEntityCell,
+    },
     prelude::*,
 };
 
@@ -21,12 +25,22 @@ use crate::{
 pub(super) struct Typed {
     pub id: TypeId,
     pub component: ComponentId,
+    pub has_signatures: bool,
     pub get: for<'w> fn(EntityRef<'w>) -> Option<(&'w JobData, Tick)>,
-    pub get_mut: fn(&mut World, Entity) -> Option<Mut<JobData>>,
+    /// Nothing else may use that component of that entity while the result is alive.
+    pub get_unchecked: for<'w> unsafe fn(UnsafeEntityCell<'w>) -> Option<Mut<'w, JobData>>,
     pub passes: fn(&JobData, &mut Passes),
     pub is_observed: fn(&World) -> bool,
     pub trigger_computed: fn(&mut World, Entity, Delivered),
     pub trigger_read: fn(&mut World, Entity, Range<usize>, Carried),
+}
+
+/// Adds the entities whose component has changed since the world's last change tick.
+pub(super) type FindChanged = Box<dyn FnMut(&World, &mut Vec<Entity>) + Send + Sync>;
+
+pub(super) fn find_changed<C: Component>(world: &mut World) -> FindChanged {
+    let mut query = world.query_filtered::<Entity, (Changed<C>, Allow<Disabled>)>();
+    Box::new(move |world, found| query.iter(world).for_each(|entity| found.push(entity)))
 }
 
 pub(crate) fn erase<C: Compute>(job: Mut<C>) -> Mut<JobData> {
@@ -38,25 +52,19 @@ impl Typed {
         Self {
             id: TypeId::of::<C>(),
             component,
+            has_signatures: C::has_signatures(),
             get: |entity| {
-                entity
-                    .get_ref::<C>()
-                    .map(|job| (job.into_inner() as &JobData, job.last_changed()))
+                entity.get_ref::<C>().map(|job| (job.into_inner() as &JobData, job.last_changed()))
             },
-            get_mut: |world, entity| world.get_mut::<C>(entity).map(erase),
+            #[expect(unsafe_code, reason = "borrowing each job up front, on one thread, took most of a frame")]
+            // SAFETY: the pointer's type is `unsafe`, and passes the condition on.
+            get_unchecked: |entity| unsafe { entity.get_mut::<C>() }.map(erase),
             passes: |data, passes| {
-                (data as &dyn Any)
-                    .downcast_ref::<C>()
-                    .into_iter()
-                    .for_each(|job| job.passes(passes))
+                (data as &dyn Any).downcast_ref::<C>().into_iter().for_each(|job| job.passes(passes))
             },
             is_observed: |world| {
-                let observers = world
-                    .event_key::<Computed<C>>()
-                    .and_then(|key| world.observers().try_get_observers(key));
-                observers.is_some_and(|all| {
-                    !(all.global_observers().is_empty() && all.entity_observers().is_empty())
-                })
+                let observers = world.event_key::<Computed<C>>().and_then(|key| world.observers().try_get_observers(key));
+                observers.is_some_and(|all| !(all.global_observers().is_empty() && all.entity_observers().is_empty()))
             },
             trigger_computed: |world, entity, delivered| {
                 world.trigger(Computed::<C> {
@@ -67,13 +75,20 @@ impl Typed {
                 });
             },
             trigger_read: |world, entity, range, value| {
-                world.trigger(ComputeRead::<C> {
-                    entity,
-                    range,
-                    value: [value],
-                    job: PhantomData,
-                });
+                world.trigger(ComputeRead::<C> { entity, range, value: [value], job: PhantomData });
             },
+        }
+    }
+
+    pub fn get_mut<'w>(&self, world: &'w mut World, entity: Entity) -> Option<Mut<'w, JobData>> {
+        let entity = world.as_unsafe_world_cell().get_entity(entity).ok()?;
+        #[expect(
+            unsafe_code,
+            reason = "a safe twin would be compiled for each type too"
+        )]
+        // SAFETY: the whole world is borrowed for as long as the result.
+        unsafe {
+            (self.get_unchecked)(entity)
         }
     }
 }

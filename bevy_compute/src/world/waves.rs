@@ -6,6 +6,7 @@ use super::readiness::Findings;
 use crate::{
     commands::{JobCommand, Patches},
     declare::layout::JobData,
+    executor::group::{Member, Runs},
     schedule::Step,
 };
 
@@ -14,56 +15,64 @@ pub(super) struct Scheduled<'w> {
     pub command: JobCommand,
     pub data: &'w JobData,
     pub outside: Findings,
-    /// Whether it is a run that no other command's failure can reach.
-    pub independent: bool,
+}
+
+/// Runs of one group, each with its job's fields.
+#[derive(Default)]
+pub(super) struct RunList<'w> {
+    pub members: Vec<Member>,
+    pub data: Vec<&'w JobData>,
+}
+
+/// The commands of one step that have the same arenas and plan.
+#[derive(Default)]
+pub(super) struct Grouped<'w> {
+    /// Automatic runs that no other command's failure can reach, as each thread found them.
+    pub independent: Vec<RunList<'w>>,
+    pub others: Vec<Scheduled<'w>>,
 }
 
 /// One step's commands.
 #[derive(Default)]
 pub(super) struct Wave<'w> {
     pub patches: Vec<Patches>,
-    /// By arenas and plan, which is 0 for all but runs. Each thread's share stays in its own list,
-    /// and no list has both commands that are independent and ones that are not.
-    pub groups: BTreeMap<(usize, u64), Vec<Vec<Scheduled<'w>>>>,
+    /// By arenas and plan, which is 0 for all but runs.
+    pub groups: BTreeMap<(usize, u64), Grouped<'w>>,
 }
 
 #[derive(Default)]
 pub(super) struct Waves<'w> {
     pub by_step: BTreeMap<Step, Wave<'w>>,
-    /// Room for the first group, which is usually the only one.
-    spare: Vec<Scheduled<'w>>,
+}
+
+impl<'w> RunList<'w> {
+    pub fn push(&mut self, member: Member, data: &'w JobData) {
+        self.members.push(member);
+        self.data.push(data);
+    }
+
+    pub fn runs(&self, are_automatic: bool) -> Runs<'_> {
+        Runs {
+            members: &self.members,
+            data: &self.data,
+            are_automatic,
+        }
+    }
 }
 
 impl<'w> Waves<'w> {
-    pub fn expect(&mut self, commands: usize) {
-        self.spare.reserve(commands);
-    }
-
     pub fn push(&mut self, step: Step, scheduled: Scheduled<'w>) {
-        let plan = scheduled
-            .command
-            .action
-            .as_run()
-            .map_or(0, |run| run.plan().id);
-        let groups = &mut self.by_step.entry(step).or_default().groups;
-        let lists = groups
-            .entry((scheduled.command.job.arenas(), plan))
-            .or_insert_with(|| vec![std::mem::take(&mut self.spare)]);
-        match lists.last_mut().filter(|list| {
-            list.first()
-                .is_none_or(|first| first.independent == scheduled.independent)
-        }) {
-            Some(list) => list.push(scheduled),
-            None => lists.push(vec![scheduled]),
-        }
+        let JobCommand { job, action, .. } = &scheduled.command;
+        let plan = action.as_run().map_or(0, |run| run.plan().id);
+        self.group(step, job.arenas(), plan).others.push(scheduled);
     }
 
-    pub fn merge(&mut self, other: Self) {
-        for (step, wave) in other.by_step {
-            let groups = &mut self.by_step.entry(step).or_default().groups;
-            wave.groups
-                .into_iter()
-                .for_each(|(key, lists)| groups.entry(key).or_default().extend(lists));
-        }
+    pub fn group(&mut self, step: Step, arenas: usize, plan: u64) -> &mut Grouped<'w> {
+        self.by_step
+            .entry(step)
+            .or_default()
+            .groups
+            .entry((arenas, plan))
+            .or_default()
     }
 }

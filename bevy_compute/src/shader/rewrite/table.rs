@@ -2,12 +2,14 @@
 //!
 //! ```text
 //! header   total units, bucket shift, offset of the buckets
-//! records  for each job: its first unit, its item count on three axes, each buffer's start and length
-//! buckets  for every 2^shift units: the first and last job that has any of them
+//! records  for each row of jobs: its first unit, the item count on three axes, each buffer's start and length
+//! buckets  for every 2^shift units: the first and last record that has any of them
 //! ```
 //!
+//! The jobs of a record are alike, and lie side by side in each buffer that they do not share.
+//!
 //! The shader reads it four words at a time, so the header and each record are padded to that.
-//! There are about as many buckets as jobs, so the search within one is a step or none, and the
+//! There are about as many buckets as records, so the search within one is a step or none, and the
 //! table's size does not depend on how large the jobs are.
 
 use bevy::math::UVec3;
@@ -48,8 +50,8 @@ pub(crate) struct TableWriter<'a> {
 }
 
 impl<'a> TableWriter<'a> {
-    pub fn new(interface: &'a Interface, jobs: usize) -> Self {
-        let mut words = Vec::with_capacity(jobs * (record_words(interface) + 2) + 128);
+    pub fn new(interface: &'a Interface, records: usize) -> Self {
+        let mut words = Vec::with_capacity(records * (record_words(interface) + 2) + 128);
         words.resize(HEADER_WORDS, 0);
         Self {
             words,
@@ -58,12 +60,12 @@ impl<'a> TableWriter<'a> {
         }
     }
 
-    /// `ranges` gives each buffer's start and length.
-    pub fn push(&mut self, items: UVec3, ranges: impl Iterator<Item = [u32; 2]>) {
+    /// `ranges` gives each buffer's start and length for the first of the `jobs`.
+    pub fn push(&mut self, jobs: u32, items: UVec3, ranges: impl Iterator<Item = [u32; 2]>) {
         self.words.extend([self.units, items.x, items.y, items.z]);
         ranges.for_each(|range| self.words.extend(range));
         self.words.resize(self.words.len().next_multiple_of(4), 0);
-        self.units += self.interface.units(items) as u32;
+        self.units += jobs * self.interface.units(items) as u32;
     }
 
     /// Returns the words, and the number of workgroups to dispatch.
@@ -74,19 +76,20 @@ impl<'a> TableWriter<'a> {
             units,
         } = self;
         let record = record_words(interface);
-        let jobs = (words.len() - HEADER_WORDS) / record;
-        let shift = units.div_ceil(jobs as u32).next_power_of_two().ilog2();
+        let records = (words.len() - HEADER_WORDS) / record;
+        let shift = units.div_ceil(records as u32).next_power_of_two().ilog2();
         let header = [units, shift, words.len() as u32 / 4, 0];
         words[..HEADER_WORDS].copy_from_slice(&header);
 
-        let mut job = 0;
+        let mut reached = 0;
         for bucket in 0..u64::from(units.div_ceil(1 << shift)) {
             for unit in [bucket << shift, ((bucket + 1) << shift) - 1] {
-                while job + 1 < jobs && u64::from(words[HEADER_WORDS + (job + 1) * record]) <= unit
+                while reached + 1 < records
+                    && u64::from(words[HEADER_WORDS + (reached + 1) * record]) <= unit
                 {
-                    job += 1;
+                    reached += 1;
                 }
-                words.push(job as u32);
+                words.push(reached as u32);
             }
         }
         (words, units.div_ceil(interface.units_per_workgroup()))

@@ -41,10 +41,15 @@ pub(super) fn source(kernel: &Kernel, interface: &Interface, packing: Packing) -
     let loads: String = (1..=words.div_ceil(4))
         .map(|i| format!("let ranges{i} = bevy_compute_table[record + {i}u];"))
         .collect();
-    let ranges: String = (0..words)
-        .map(|word| format!(", ranges{}[{}]", 1 + word / 4, word % 4))
-        .collect();
-
+    let word = |word: usize| format!("ranges{}[{}]", 1 + word / 4, word % 4);
+    let ranges = interface.buffers.iter().enumerate().map(|(column, used)| {
+        let (start, len) = (word(2 * column), word(2 * column + 1));
+        match packing == Packing::Fused && !used.is_shared {
+            true => format!(", {start} + nth * max({len}, 1u), {len}"),
+            false => format!(", {start}, {len}"),
+        }
+    });
+    let ranges: String = ranges.collect();
     format!(
         "
         const SIZE = vec3({width}u, {height}u, {depth}u);
@@ -109,6 +114,21 @@ fn ids(interface: &Interface, packing: Packing) -> String {
         ),
         Unit::Workgroup => ("group", format!("{WORKGROUP} {FROM_WORKGROUP}")),
     };
+    let step = match (packing, interface.unit) {
+        (Packing::Fused, unit) => format!(
+            "
+            let extent = {};
+            let each = extent.x * extent.y * extent.z;
+            let nth = (unit - head.x) / each;
+            let step = unit - head.x - nth * each;",
+            if unit == Unit::Invocation {
+                "items"
+            } else {
+                "workgroups"
+            }
+        ),
+        _ => "let step = unit;".to_owned(),
+    };
     format!(
         "
         let group = real_workgroup.y * real_workgroups.x + real_workgroup.x;
@@ -118,9 +138,9 @@ fn ids(interface: &Interface, packing: Packing) -> String {
         }}
         let record = bevy_compute_record(unit);
         let head = bevy_compute_table[record];
-        let step = unit - head.x;
         let items = head.yzw;
         let workgroups = (items - 1u) / SIZE + 1u;
+        {step}
         {rest}"
     )
 }
