@@ -24,8 +24,9 @@ pub struct Bare {
 impl Bare {
     /// An app opens the device, as for the others. It never runs.
     pub fn open() -> (Self, Meter) {
-        let (app, meter) = app::start(false, |_| {});
-        (Self::of(app.world()), meter)
+        let gpu = Self::of(app::start(false, |_| {}).0.world());
+        let meter = Meter::start(&gpu.device);
+        (gpu, meter)
     }
 
     pub fn of(world: &World) -> Self {

@@ -2,7 +2,12 @@
 //!
 //! Each is the difference that more dispatches make to a frame, so nothing else in it counts.
 
-use bevy::{prelude::*, render::renderer::RenderAdapterInfo, shader::ShaderRef};
+use bevy::{
+    prelude::*,
+    render::renderer::RenderAdapterInfo,
+    shader::ShaderRef,
+    tasks::{ComputeTaskPool, ParallelSlice},
+};
 use bevy_compute::prelude::*;
 
 use crate::{
@@ -22,7 +27,7 @@ const BLOCK: usize = 4096;
 pub struct Kernel {
     body: &'static str,
     twin: fn(&[u32], usize) -> u32,
-    /// Its items on a GPU. A software driver gets a sixteenth.
+    /// Its items on a GPU. A software driver gets far fewer.
     items: usize,
 }
 
@@ -30,12 +35,12 @@ pub const KERNELS: [Kernel; 3] = [
     Kernel {
         body: "output[i] = input[i] * 3u + 1u;",
         twin: |input, i| input[i].next(),
-        items: 16 << 20,
+        items: 32 << 20,
     },
     Kernel {
         body: "var x = input[i]; for (var n = 0; n < 200; n++) { x = (x ^ (x >> 7u)) * 3u + 1u; } output[i] = x;",
         twin: |input, i| (0..200).fold(input[i], |x, _| (x ^ (x >> 7)).next()),
-        items: 2 << 20,
+        items: 16 << 20,
     },
     Kernel {
         body: "var sum = 0u;
@@ -46,7 +51,7 @@ pub const KERNELS: [Kernel; 3] = [
                 sum.wrapping_add(input[i & !4095 | (i + n * 67) & 4095])
             })
         },
-        items: 8 << 20,
+        items: 16 << 20,
     },
 ];
 
@@ -64,7 +69,7 @@ impl Kernel {
         let is_software =
             world.resource::<RenderAdapterInfo>().device_type == wgpu::DeviceType::Cpu;
         let (items, dispatches) = if is_software {
-            (self.items / 16, 2)
+            (self.items / 64, 2)
         } else {
             (self.items, 100)
         };
@@ -72,8 +77,13 @@ impl Kernel {
     }
 
     fn check(&self, input: &[u32], output: &[u32]) {
+        let parts = output.par_chunk_map(ComputeTaskPool::get(), 1 << 16, |part, output| {
+            (part << 16..)
+                .zip(output)
+                .all(|(i, &output)| output == (self.twin)(input, i))
+        });
         assert!(
-            (0..input.len()).all(|i| output[i] == (self.twin)(input, i)),
+            output.len() == input.len() && !parts.contains(&false),
             "a result is wrong"
         );
     }

@@ -1,9 +1,9 @@
 //! Times bevy_compute beside stock Bevy and bare wgpu, and checks every result that it times.
 //!
-//! Usage: `cargo bench --bench compare --features peer [-- [--ours] [--phases] TEXT...]`
+//! Usage: `cargo bench --bench compare --features peer [-- FLAG... TEXT...]`
 //!
-//! `TEXT` picks the rows whose name contains it, `--ours` leaves out stock Bevy and the peer, and
-//! `--phases` adds the time in each phase of ours.
+//! `TEXT` picks the rows whose name contains it. `--ours` leaves out stock Bevy and the peer,
+//! `--phases` adds the time in each phase of ours, and `--quick` has shorter rounds.
 
 mod app;
 mod arrays;
@@ -23,11 +23,12 @@ use bevy::render::renderer::RenderAdapterInfo;
 use crate::{meter::Figures, rows::Contender};
 
 fn main() {
-    let (flags, filters): (Vec<_>, Vec<_>) = std::env::args()
+    let filters: Vec<_> = std::env::args()
         .skip(1)
-        .partition(|argument| argument.starts_with('-'));
-    let with_others = !flags.iter().any(|flag| flag == "--ours");
-    if flags.iter().any(|flag| flag == "--phases") {
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
+    let with_others = !has_flag("--ours");
+    if has_flag("--phases") {
         phases::enable();
     }
     // Kept to the end, so that the driver stays loaded: NVIDIA's can only be loaded so many times.
@@ -50,6 +51,10 @@ fn main() {
             print_row(row.name, ours, stock, peer, row.floor.map(|floor| floor()));
         }
     }
+}
+
+fn has_flag(flag: &str) -> bool {
+    std::env::args().any(|argument| argument == flag)
 }
 
 /// The faster of pipelined rendering off and on.

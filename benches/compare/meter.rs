@@ -1,10 +1,14 @@
 //! How time and memory are measured.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
 
 use crate::{heap, phases};
 
-const ROUND: Duration = Duration::from_millis(200);
+static ROUND: LazyLock<Duration> =
+    LazyLock::new(|| Duration::from_millis(if crate::has_flag("--quick") { 40 } else { 200 }));
 
 #[derive(Clone, Copy)]
 pub struct Figures {
@@ -33,7 +37,7 @@ impl Meter {
         let mut all_frames = 0;
         let mut rounds = [0.0; 5].map(|_| {
             let (start, mut frames) = (Instant::now(), 0);
-            while start.elapsed() < ROUND {
+            while start.elapsed() < *ROUND {
                 frame();
                 frames += 1;
             }

@@ -12,7 +12,8 @@ pub(crate) const JOB_COST: usize = 256;
 pub(crate) fn parts_for(bytes: usize) -> usize {
     // The calling thread works too. Two parts a thread even out parts of unequal cost.
     let most = ComputeTaskPool::try_get().map_or(1, |pool| 2 * (pool.thread_num() + 1));
-    (bytes / GRAIN).clamp(1, most)
+    // Much work gets more, or the slowest thread would keep the rest waiting for long.
+    (bytes / GRAIN).clamp(1, most.max(bytes / (4 * GRAIN)).min(8 * most))
 }
 
 /// Calls `work` on each of `parts`, which together touch about `bytes` bytes. Returns what each call

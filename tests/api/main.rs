@@ -26,6 +26,7 @@ mod read_now;
 mod reads;
 mod rendering;
 mod resources;
+mod scattered;
 mod shaders;
 mod support;
 mod surfaces;

@@ -73,6 +73,9 @@ struct Game<E> {
 #[derive(Resource)]
 struct Playing(u32);
 
+#[derive(Resource)]
+struct Seen;
+
 /// Spawns the jobs, of each of `kinds` in turn. With [`Changes::All`] they must all be a `J`.
 pub fn spawn<E: Element, J: Job<E>>(app: &mut App, work: Workload, kinds: &[Kind<E>], lag: u32) {
     let mut rng = fastrand::Rng::new();
@@ -115,7 +118,15 @@ pub fn measure<E: Element>(mut app: App, meter: Meter) -> Figures {
     play(&mut app);
     let figures = meter.time(|| app.update());
     app.world_mut().remove_resource::<Playing>();
-    let delay = app::frames_until(&mut app, all_are_right::<E>);
+    // As a game's systems see it. Bevy's own readbacks come at the end of a frame.
+    let watch = |world: &mut World| {
+        if all_are_right::<E>(world) {
+            world.insert_resource(Seen);
+        }
+    };
+    let delay = app::frames_until(app.add_systems(Update, watch), |world| {
+        world.contains_resource::<Seen>()
+    });
     Figures { delay, ..figures }
 }
 

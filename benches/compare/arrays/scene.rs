@@ -19,7 +19,7 @@ const GPU_TIME: Duration = Duration::from_millis(8);
 const CPU_TIME: Duration = Duration::from_millis(4);
 /// As a swapchain allows.
 const FRAMES_IN_FLIGHT: usize = 2;
-const ITEMS: usize = 1 << 14;
+const ITEMS: usize = 1 << 10;
 
 pub fn add(app: &mut App) {
     app.add_systems(Update, || {
@@ -51,7 +51,7 @@ impl Scene {
         /// Found once, so that every contender has the same scene.
         static DISPATCHES: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
 
-        let body = "var x = data[i]; for (var n = 0; n < 8000; n++) { x = (x ^ (x >> 7u)) * 3u + 1u; } data[i] = x;";
+        let body = "var x = data[i]; for (var n = 0; n < 20000; n++) { x = (x ^ (x >> 7u)) * 3u + 1u; } data[i] = x;";
         let data = "@group(0) @binding(0) var<storage, read_write> data: array<u32>;";
         let kernel = gpu.kernel(&[data, &bare::guarded("data", body)].concat());
         let group = gpu.bind(
@@ -66,12 +66,14 @@ impl Scene {
             in_flight: default(),
         };
         scene.dispatches = *DISPATCHES.get_or_init(|| {
-            let [_, taken] = [(); 2].map(|()| {
+            // A GPU takes a while to reach its full speed.
+            let times = (0..12).map(|_| {
                 let start = Instant::now();
                 scene.submit();
                 scene.gpu.wait();
                 start.elapsed()
             });
+            let taken = times.min().unwrap();
             (f64::from(scene.dispatches) * GPU_TIME.div_duration_f64(taken)).ceil() as u32
         });
         scene

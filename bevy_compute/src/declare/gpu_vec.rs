@@ -157,7 +157,15 @@ impl<T: ShaderValue> GpuVec<T> {
     ///
     /// [`ComputeError::OutOfRange`].
     pub fn set(&mut self, index: usize, value: T) -> Result<(), ComputeError> {
-        self.set_range(index, [value])
+        self.replace(index, std::slice::from_ref(&value))?;
+        if let Some(element) = self
+            .mirror
+            .as_mut()
+            .and_then(|mirror| mirror.get_mut(index))
+        {
+            *element = value;
+        }
+        Ok(())
     }
 
     /// Replaces the elements from `start` on.
@@ -202,47 +210,43 @@ impl<T: ShaderValue> GpuVec<T> {
     }
 
     fn replace(&self, start: usize, values: &[T]) -> Result<(), ComputeError> {
-        let (end, len) = (start.saturating_add(values.len()), self.len());
-        if end > len {
+        let (end, stride) = (start.saturating_add(values.len()), self.shared.stride);
+        let staged = (values.len() * stride >= GRAIN)
+            .then(|| self.stage(values))
+            .flatten();
+        let mut state = self.shared.state();
+        if end > state.len {
             return Err(ComputeError::OutOfRange {
                 field: "GpuVec".into(),
                 start,
                 end,
-                len,
+                len: state.len,
             });
         }
-        let (stride, stager) = (
-            self.shared.stride,
-            self.shared.state().stager.as_ref().and_then(Weak::upgrade),
-        );
-        // With no lock held: while this thread waits for others, it can run any task.
-        let staged = stager
-            .filter(|_| values.len() * stride >= GRAIN)
-            .and_then(|stager| {
-                let piece = stride * (GRAIN / 4).div_ceil(stride).next_multiple_of(2);
-                stager.stage(values.len() * stride, piece, &|bytes, out| {
-                    codec::write_elements(&values[bytes.start / stride..bytes.end / stride], out);
-                })
-            });
-        let mut state = self.shared.state();
-        // Another share may have shortened it meanwhile, which then counts as having come after.
-        let shortened = Some(state.len).filter(|&len| len < end);
-        state.patches.extend(shortened.map(|_| Patch::Resize(end)));
         match staged {
             Some(memory) => {
                 state.patches.push(Patch::Staged {
                     elements: start..end,
                     memory,
                 });
-                (state.len, state.version) = (state.len.max(end), state.version + 1);
+                state.version += 1;
             }
             None => state.write(start, values, stride),
         }
-        if let Some(len) = shortened {
-            state.len = len;
-            state.patches.push(Patch::Resize(len));
-        }
         Ok(())
+    }
+
+    /// It holds no lock: while this thread waits for others, it can run any task.
+    fn stage(&self, values: &[T]) -> Option<BoxedValue> {
+        let (stride, stager) = (
+            self.shared.stride,
+            self.shared.state().stager.as_ref()?.upgrade()?,
+        );
+        // Small enough to stay in the cache, and a multiple of the 8 bytes that wgpu maps by.
+        let piece = stride * (GRAIN / 4).div_ceil(stride).next_multiple_of(2);
+        stager.stage(values.len() * stride, piece, &|bytes, out| {
+            codec::write_elements(&values[bytes.start / stride..bytes.end / stride], out);
+        })
     }
 
     /// Adds an element at the end.

@@ -10,12 +10,20 @@ use super::{
     copies::Copies,
     device::Device,
     pool::Chunk,
+    script::Script,
 };
+
+pub(super) type Commands = Box<dyn FnOnce() -> Vec<CommandBuffer> + Send + Sync>;
 
 #[derive(Default)]
 pub(super) struct Batch {
-    finished: Vec<CommandBuffer>,
+    /// What came before each insertion, and that.
+    earlier: Vec<(Option<CommandEncoder>, CommandBuffer)>,
     encoder: Option<CommandEncoder>,
+    /// What groups that do not depend on each other have recorded: all that goes up, then their plans,
+    /// then all that comes back. They then share a compute pass, which takes wgpu long to begin.
+    step: [Script; 3],
+    step_label: String,
     pub downloads: Vec<Chunk>,
     /// By table.
     pub answers: BTreeMap<u32, Answers>,
@@ -26,7 +34,29 @@ pub(super) struct Batch {
 }
 
 impl Batch {
+    pub fn add_beside(&mut self, label: &str, scripts: [Script; 3]) {
+        self.step
+            .iter_mut()
+            .zip(scripts)
+            .for_each(|(all, own)| all.append(own));
+        self.step_label
+            .extend([if self.step_label.is_empty() { "" } else { ", " }, label]);
+    }
+
+    pub fn end_step(&mut self, device: &Device) {
+        if !self.step.iter().all(Script::is_empty) {
+            let (scripts, label) = (
+                std::mem::take(&mut self.step),
+                std::mem::take(&mut self.step_label),
+            );
+            scripts
+                .into_iter()
+                .for_each(|script| script.encode(&label, self, device));
+        }
+    }
+
     pub fn encoder(&mut self, device: &Device) -> &mut CommandEncoder {
+        self.end_step(device);
         let descriptor = wgpu::CommandEncoderDescriptor {
             label: Some("bevy_compute"),
         };
@@ -42,9 +72,7 @@ impl Batch {
 
     /// Adds commands that were recorded elsewhere.
     pub fn insert(&mut self, commands: CommandBuffer) {
-        self.finished
-            .extend(self.encoder.take().map(CommandEncoder::finish));
-        self.finished.push(commands);
+        self.earlier.push((self.encoder.take(), commands));
     }
 
     /// Returns the place of the first among its table's.
@@ -61,9 +89,19 @@ impl Batch {
             .flat_map(|answers| &mut answers.list)
     }
 
-    pub fn take_commands(&mut self) -> Vec<CommandBuffer> {
-        self.finished
-            .extend(self.encoder.take().map(CommandEncoder::finish));
-        std::mem::take(&mut self.finished)
+    /// Returns the function that finishes them, which is where wgpu does most of its work.
+    pub fn take_commands(&mut self) -> Option<Commands> {
+        let (earlier, last) = (std::mem::take(&mut self.earlier), self.encoder.take());
+        (last.is_some() || !earlier.is_empty()).then(|| -> Commands {
+            Box::new(move || {
+                let earlier = earlier
+                    .into_iter()
+                    .flat_map(|(own, inserted)| [own.map(CommandEncoder::finish), Some(inserted)]);
+                earlier
+                    .chain([last.map(CommandEncoder::finish)])
+                    .flatten()
+                    .collect()
+            })
+        })
     }
 }

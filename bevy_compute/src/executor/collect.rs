@@ -155,10 +155,10 @@ impl Executor {
             script.encode("bevy_compute appends", batch, &self.device);
             self.supplies.uploader.close();
             let commands = batch.take_commands();
-            self.stats.submits += u64::from(!commands.is_empty());
+            self.stats.submits += u64::from(commands.is_some());
             self.stats.bytes_downloaded += bytes;
             progress.prepare(commands, &batch.downloads[mapped..], &self.device)();
-            self.supplies.uploader.recall();
+            self.supplies.uploader.recall()();
             batch
                 .append_chunks
                 .drain(..)

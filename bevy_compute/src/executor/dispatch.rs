@@ -19,7 +19,7 @@ use crate::{
     declare::plan::{Dispatch, Extent},
     shader::rewrite::{
         Packing,
-        table::{MAX_UNITS, TableWriter, record_words},
+        table::{MAX_UNITS, TableWriter, head_bytes, record_words},
     },
 };
 
@@ -46,6 +46,7 @@ struct Draft<'a> {
     table: Vec<u32>,
     table_bytes: u64,
     workgroups: u32,
+    layers: u32,
 }
 
 impl<'a> Steps<'a, '_> {
@@ -159,7 +160,10 @@ impl<'a> Steps<'a, '_> {
         let (at, interface) = (&self.at, &kernel.interface);
         let fused = kernel.fused.as_ref().filter(|_| at.group.fusion);
         let (mut drafts, mut work) = (Vec::new(), Vec::with_capacity(at.spans.len()));
-        let count = at.group.items(dispatch)?;
+        let (count, max_layers) = (
+            at.group.items(dispatch)?,
+            self.device.limits.max_compute_workgroups_per_dimension,
+        );
         for (span, runs) in at.spans.iter().enumerate() {
             let (run, runs) = (&runs.members[0].run, runs.len() as u32);
             let items = count.of(run, at.memory, |binding| {
@@ -178,8 +182,9 @@ impl<'a> Steps<'a, '_> {
                 count if count < ALONE_FROM_ITEMS && fused.is_some() => {
                     work.extend(in_lots_of((MAX_UNITS / interface.units(items)) as u32));
                 }
-                _ => drafts
-                    .extend(in_lots_of(1).map(|work| draft(at, kernel, &kernel.alone, &[work]))),
+                _ => drafts.extend(
+                    in_lots_of(1).map(|work| draft(at, max_layers, kernel, &kernel.alone, &[work])),
+                ),
             }
         }
         let identities = |work: &Work| {
@@ -215,6 +220,7 @@ impl<'a> Steps<'a, '_> {
                 (together, rest) = rest.split_at(fitting.count().max(1));
                 drafts.push(draft(
                     at,
+                    max_layers,
                     kernel,
                     fused
                         .filter(|_| together.len() > 1 || together[0].runs > 1)
@@ -253,6 +259,16 @@ impl<'a> Steps<'a, '_> {
             },
         ));
 
+        if packing == Packing::Fused {
+            bound.push((
+                interface.head_index,
+                Resource::Buffer {
+                    buffer: params,
+                    offset: *offset,
+                    size: head_bytes(interface),
+                },
+            ));
+        }
         let mut next = offset + table_bytes;
         for used in &interface.buffers {
             let slice = at
@@ -301,7 +317,9 @@ impl<'a> Steps<'a, '_> {
             )?,
             workgroups: match packing {
                 Packing::Indirect => Workgroups::Indirect(params.clone(), next),
-                Packing::Alone | Packing::Fused => Workgroups::Count(draft.workgroups),
+                Packing::Alone | Packing::Fused => {
+                    Workgroups::Count(draft.workgroups, draft.layers)
+                }
             },
         })
     }
@@ -315,9 +333,24 @@ impl<'a> Steps<'a, '_> {
     }
 }
 
-fn draft<'a>(at: &Where, kernel: &Pipelines, pipeline: &'a Pipeline, work: &[Work]) -> Draft<'a> {
+fn draft<'a>(
+    at: &Where,
+    max_layers: u32,
+    kernel: &Pipelines,
+    pipeline: &'a Pipeline,
+    work: &[Work],
+) -> Draft<'a> {
     let mut writer = TableWriter::new(&kernel.interface, work.len());
-    for &Work { first, runs, items } in work {
+    // Each thread found its own spans, so one may carry on where another ends.
+    let carries_on = |a: &Work, b: &Work| {
+        let slices = |binding| at.slice(a.first, binding).zip(at.slice(b.first, binding));
+        a.items == b.items
+            && kernel.interface.buffers.iter().all(|used| {
+                slices(used.binding).is_some_and(|(first, next)| first.nth(a.runs).is(next))
+            })
+    };
+    for row in work.chunk_by(carries_on) {
+        let (Work { first, items, .. }, runs) = (row[0], row.iter().map(|work| work.runs).sum());
         let slices = kernel
             .interface
             .buffers
@@ -329,12 +362,13 @@ fn draft<'a>(at: &Where, kernel: &Pipelines, pipeline: &'a Pipeline, work: &[Wor
             slices.map(|slice| slice.map_or([0, 0], |slice| [slice.start, slice.len])),
         );
     }
-    let (table, workgroups) = writer.finish();
+    let (table, workgroups, layers) = writer.finish(max_layers);
     Draft {
         pipeline,
         seat: work[0].first,
         table,
         table_bytes: 0,
         workgroups,
+        layers,
     }
 }

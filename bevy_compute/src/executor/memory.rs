@@ -86,6 +86,7 @@ impl Memory {
         }
     }
 
+    #[inline]
     pub(super) fn plain(&self, job: JobId, binding: usize) -> Option<Slice<'_>> {
         self.arenas[job.arenas()][binding].find(job.slot)
     }

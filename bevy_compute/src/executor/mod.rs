@@ -34,7 +34,6 @@ use std::{
     sync::Arc,
 };
 
-use bevy::log::info_span;
 use wgpu::BufferUsages;
 
 use self::{
@@ -43,13 +42,13 @@ use self::{
     batch::Batch,
     bind_groups::BindGroups,
     copies::Copies,
-    device::{Device, refused},
+    device::Device,
     memory::Memory,
     meshes::{MeshWrite, Meshes},
     pool::{Pool, Scratch},
     scatter::Scatter,
     script::Script,
-    submission::{GraphSubmits, Progress, Submission},
+    submission::{GraphSubmits, Progress, Submission, Submit},
     upload::Uploader,
 };
 use crate::{
@@ -245,34 +244,26 @@ impl Executor {
         std::mem::take(&mut self.supplies.meshes.writes)
     }
 
-    /// Submits what goes ahead of the frame, and leaves the rest for the render graph. After an
-    /// error the GPU's memory is in no known state.
-    pub fn submit(&mut self, frame: u64) -> Result<(), ComputeError> {
+    /// Submits what has been recorded, or with `at_once` false leaves that to [`graph`](Self::graph).
+    pub fn submit(&mut self, frame: u64, at_once: bool) {
         self.supplies.uploader.close();
-        if self.batches.is_empty() {
-            return Ok(());
-        }
-        let _span = info_span!("submit").entered();
-        let finish = || {
-            self.batches
-                .values_mut()
-                .map(Batch::take_commands)
-                .collect::<Vec<_>>()
-        };
-        let commands = self.device.checked(finish).map_err(refused)?;
-
-        let mut in_graph = false;
-        for ((id, batch), commands) in std::mem::take(&mut self.batches).into_iter().zip(commands) {
-            self.stats.submits += u64::from(!commands.is_empty());
-            let progress = Arc::<Progress>::default();
-            let submit = progress.prepare(commands, &batch.downloads, &self.device);
-            in_graph = id.placement != ComputePlacement::AheadOfFrame;
-            if in_graph {
-                self.graph.push(id.placement, submit)
-            } else {
+        let graph = &self.graph;
+        let send = |placement, submit: Submit| {
+            if at_once {
                 submit()
+            } else {
+                graph.push(placement, submit)
             }
-
+        };
+        let mut last = None;
+        for (id, mut batch) in std::mem::take(&mut self.batches) {
+            let (commands, progress) = (batch.take_commands(), Arc::<Progress>::default());
+            self.stats.submits += u64::from(commands.is_some());
+            send(
+                *last.insert(id.placement),
+                progress.prepare(commands, &batch.downloads, &self.device),
+            );
+            let in_graph = id.placement != ComputePlacement::AheadOfFrame;
             // The render thread has surely submitted this frame only once the next is extracted.
             let submission = Submission {
                 batch,
@@ -286,11 +277,9 @@ impl Executor {
                 _ => self.when_ready.push_back(submission),
             }
         }
-        match in_graph {
-            true => self.supplies.uploader.hold(),
-            false => self.supplies.uploader.recall(),
+        if let Some(placement) = last {
+            send(placement, self.supplies.uploader.recall());
         }
-        Ok(())
     }
 
     /// Fails everything that has no answer yet.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use bevy::shader::ValidateShader;
 use naga::Module;
 use wgpu::{
     BindGroupLayout, BindGroupLayoutEntry, BindingType, BufferBindingType, ComputePipeline,
@@ -50,16 +51,8 @@ impl Pipelines {
             .map(|(name, value)| (name.as_str(), *value))
             .collect();
         let create = |(packing, module)| {
-            let create = || {
-                Pipeline::new(
-                    module,
-                    packing,
-                    &interface,
-                    &constants,
-                    &recipe.layout.name,
-                    &device.raw,
-                )
-            };
+            let create =
+                || Pipeline::new(module, packing, &interface, &constants, recipe, &device.raw);
             device
                 .checked(create)
                 .map_err(|error| recipe.sources.invalid(error.to_string()))
@@ -117,7 +110,7 @@ impl Pipeline {
         packing: Packing,
         interface: &Interface,
         constants: &[(&str, f64)],
-        label: &str,
+        recipe: &Recipe,
         device: &wgpu::Device,
     ) -> Self {
         let entry = |binding, ty| BindGroupLayoutEntry {
@@ -126,14 +119,15 @@ impl Pipeline {
             ty,
             count: None,
         };
-        let uniform = BindingType::Buffer {
-            ty: match packing {
-                Packing::Alone | Packing::Indirect => BufferBindingType::Uniform,
-                Packing::Fused => BufferBindingType::Storage { read_only: true },
-            },
+        let buffer = |ty| BindingType::Buffer {
+            ty,
             has_dynamic_offset: false,
             min_binding_size: None,
         };
+        let uniform = buffer(match packing {
+            Packing::Alone | Packing::Indirect => BufferBindingType::Uniform,
+            Packing::Fused => BufferBindingType::Storage { read_only: true },
+        });
         let entries: Vec<_> = (interface.buffers.iter().chain(&interface.images))
             .map(|used| {
                 entry(
@@ -142,9 +136,33 @@ impl Pipeline {
                 )
             })
             .chain([entry(interface.table_index, uniform)])
+            .chain(
+                (packing == Packing::Fused)
+                    .then(|| entry(interface.head_index, buffer(BufferBindingType::Uniform))),
+            )
             .collect();
 
-        let label = Some(label);
+        let label = Some(&*recipe.layout.name);
+        let checks = wgpu::ShaderRuntimeChecks {
+            force_loop_bounding: matches!(
+                recipe.sources.main.validate_shader,
+                ValidateShader::Enabled
+            ),
+            ..wgpu::ShaderRuntimeChecks::checked()
+        };
+        let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
+        #[expect(
+            unsafe_code,
+            reason = "counting each loop's turns made kernels three times as slow"
+        )]
+        // SAFETY: a loop that never ends is undefined behaviour on the GPU. As in Bevy's own pipelines,
+        // a shader is trusted to have none unless its asset asks to be validated.
+        let module = unsafe {
+            device.create_shader_module_trusted(
+                wgpu::ShaderModuleDescriptor { label, source },
+                checks,
+            )
+        };
         let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
             label,
             entries: &entries,
@@ -158,10 +176,7 @@ impl Pipeline {
                     immediate_size: 0,
                 }),
             ),
-            module: &device.create_shader_module(wgpu::ShaderModuleDescriptor {
-                label,
-                source: wgpu::ShaderSource::Naga(Cow::Owned(module)),
-            }),
+            module: &module,
             entry_point: None,
             compilation_options: wgpu::PipelineCompilationOptions {
                 constants,

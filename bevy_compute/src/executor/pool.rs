@@ -66,7 +66,7 @@ impl Pool {
             };
             let wanted = room
                 .expected
-                .max(so_far)
+                .max(so_far.min(MAX_CHUNK / 16))
                 .clamp(MIN_CHUNK, MAX_CHUNK)
                 .min(limit)
                 .max(room.size);

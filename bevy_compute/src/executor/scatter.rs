@@ -258,7 +258,7 @@ impl Supplies {
             group: self
                 .bind_groups
                 .get(&layout, &bound, "bevy_compute scatter", device)?,
-            workgroups: Workgroups::Count(moves.len().div_ceil(MOVES_IN_A_WORKGROUP) as u32),
+            workgroups: Workgroups::Count(moves.len().div_ceil(MOVES_IN_A_WORKGROUP) as u32, 1),
         }));
         Ok(())
     }

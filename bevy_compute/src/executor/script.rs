@@ -1,6 +1,6 @@
 //! A wave's wgpu calls, held back until nothing about the wave can fail any more.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use wgpu::{BindGroup, CommandBuffer, ComputePipeline};
 
@@ -20,14 +20,15 @@ pub(super) struct Call {
 }
 
 pub(super) enum Workgroups {
-    Count(u32),
+    /// So many in each of so many layers.
+    Count(u32, u32),
     Indirect(GpuBuffer, u64),
 }
 
 pub(super) enum Line {
     Copies(Copies),
     /// Shared, as a repeat says the same again.
-    Calls(Rc<[Call]>),
+    Calls(Arc<[Call]>),
     /// A dispatch that stands for copies.
     Moves(Call),
     CopyTexture {
@@ -50,13 +51,28 @@ impl Script {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn append(&mut self, mut other: Self) {
         self.0.append(&mut other.0);
     }
 
-    /// Returns the number of dispatches.
-    pub fn encode(self, label: &str, batch: &mut Batch, device: &Device) -> u64 {
-        let mut dispatches = 0;
+    pub fn dispatches(&self) -> u64 {
+        self.0
+            .iter()
+            .map(|line| {
+                if let Line::Calls(calls) = line {
+                    calls.len() as u64
+                } else {
+                    0
+                }
+            })
+            .sum()
+    }
+
+    pub fn encode(self, label: &str, batch: &mut Batch, device: &Device) {
         let mut lines = self.0.into_iter().peekable();
         while let Some(line) = lines.next() {
             match line {
@@ -72,13 +88,12 @@ impl Script {
                     let mut line = Some(line);
                     while let Some(Line::Calls(calls)) = line {
                         calls.iter().for_each(|call| call.encode(&mut pass, device));
-                        dispatches += calls.len() as u64;
+
                         line = lines.next_if(|line| matches!(line, Line::Calls(_)));
                     }
                 }
             }
         }
-        dispatches
     }
 }
 
@@ -99,9 +114,9 @@ impl Call {
                 pass.dispatch_workgroups_indirect(buffer.raw(), *offset)
             }
             // Past the limit of one axis, fold into rows. The shader unfolds them.
-            Workgroups::Count(count) => {
+            Workgroups::Count(count, layers) => {
                 let rows = count.div_ceil(device.limits.max_compute_workgroups_per_dimension);
-                pass.dispatch_workgroups(count.div_ceil(rows), rows, 1);
+                pass.dispatch_workgroups(count.div_ceil(rows), rows, *layers);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Goes through a plan for a group of runs, one step for all of them at a time.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use bevy::{ecs::world::World, platform::collections::HashMap};
 
@@ -21,6 +21,14 @@ use crate::{
     },
 };
 
+#[derive(Default)]
+pub(super) struct Planned {
+    /// What must be copied before the script.
+    pub setup: Copies,
+    pub script: Script,
+    pub mesh_writes: Vec<MeshWrite>,
+}
+
 pub(super) struct Steps<'a, 's> {
     pub at: Where<'a>,
     pub device: &'a Device,
@@ -33,7 +41,7 @@ pub(super) struct Steps<'a, 's> {
     script: Script,
     mesh_writes: Vec<MeshWrite>,
     /// By kernel and homes, so that a repeat prepares a dispatch at most once for each way round.
-    prepared: HashMap<(usize, Vec<usize>), Rc<[Call]>>,
+    prepared: HashMap<(usize, Vec<usize>), Arc<[Call]>>,
     has_run: Vec<bool>,
 }
 
@@ -60,7 +68,7 @@ impl<'a, 's> Steps<'a, 's> {
     }
 
     /// Afterwards every field's data is in its own memory again.
-    pub fn run(mut self) -> Result<(Script, Vec<MeshWrite>), ComputeError> {
+    pub fn run(mut self) -> Result<Planned, ComputeError> {
         self.ops(&self.at.group.plan.ops)?;
         for binding in 0..self.at.homes.len() {
             // Whichever binding has its data in this one's memory trades places with it.
@@ -75,10 +83,11 @@ impl<'a, 's> Steps<'a, 's> {
                 self.at.homes.swap(binding, squatter);
             }
         }
-        let mut script = Script::default();
-        script.push(Line::Copies(self.setup));
-        script.append(self.script);
-        Ok((script, self.mesh_writes))
+        Ok(Planned {
+            setup: self.setup,
+            script: self.script,
+            mesh_writes: self.mesh_writes,
+        })
     }
 
     fn ops(&mut self, ops: &[Op]) -> Result<(), ComputeError> {

@@ -8,10 +8,11 @@ use std::{
     },
 };
 
-use wgpu::{CommandBuffer, MapMode};
+use bevy::log::info_span;
+use wgpu::MapMode;
 
 use super::{
-    batch::Batch,
+    batch::{Batch, Commands},
     device::{Device, refused},
     pool::Chunk,
 };
@@ -51,7 +52,7 @@ impl Progress {
     /// Returns the function that submits `commands`, and then maps the `downloads` that they fill.
     pub fn prepare(
         self: &Arc<Self>,
-        commands: Vec<CommandBuffer>,
+        commands: Option<Commands>,
         downloads: &[Chunk],
         device: &Device,
     ) -> Submit {
@@ -61,14 +62,20 @@ impl Progress {
             .collect();
         let (submitted, executed, device) = (self.step(), self.step(), device.clone());
         Box::new(move || {
+            let _span = info_span!("submit").entered();
+            let commands = commands.map(|finish| device.checked(finish)).transpose();
+            let commands = match commands {
+                Ok(commands) => commands,
+                Err(error) => return submitted(Err(refused(error))),
+            };
             let result = device.checked(|| {
-                if commands.is_empty() {
-                    executed(Ok(()));
-                } else {
+                if let Some(commands) = commands {
                     device.queue.submit(commands);
                     device
                         .queue
                         .on_submitted_work_done(move || executed(Ok(())));
+                } else {
+                    executed(Ok(()));
                 }
                 for (buffer, used, mapped) in maps {
                     buffer.raw().map_async(MapMode::Read, ..used, |result| {
@@ -83,7 +90,7 @@ impl Progress {
 
 pub(super) type Submit = Box<dyn FnOnce() + Send + Sync>;
 
-/// The submits that wait for their place in the render graph, in order.
+/// The frame's submits that have not been made, in order. Those in the render graph wait for it.
 #[derive(Clone, Default)]
 pub(crate) struct GraphSubmits(Arc<Mutex<VecDeque<(ComputePlacement, Submit)>>>);
 
@@ -95,7 +102,15 @@ impl GraphSubmits {
             .push_back((placement, submit));
     }
 
-    /// Makes the submits that belong at or before `placement`.
+    pub fn has_any_through(&self, placement: ComputePlacement) -> bool {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .front()
+            .is_some_and(|(own, _)| *own <= placement)
+    }
+
+    /// Makes the submits that belong at or before `placement`, or waits for the thread that is.
     pub fn submit_through(&self, placement: ComputePlacement) {
         let mut waiting = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         while let Some((_, submit)) = waiting.pop_front_if(|(own, _)| *own <= placement) {

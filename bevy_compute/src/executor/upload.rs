@@ -12,6 +12,7 @@ use super::{
     device::{Device, GpuBuffer},
     group::Runs,
     pool::{Chunk, Pool, Room},
+    submission::Submit,
 };
 use crate::{
     ComputeError,
@@ -148,8 +149,6 @@ struct Chunks {
     open: Vec<Chunk>,
     /// Unmapped, for commands that are about to be submitted.
     closed: Vec<Chunk>,
-    /// Unmapped, for commands that wait for the render graph.
-    held: Vec<Chunk>,
 }
 
 impl Uploader {
@@ -254,29 +253,23 @@ impl Uploader {
         closed.append(open);
     }
 
-    /// Comes after all of those submits. Chunks return to the pool once the GPU has read them.
-    pub fn recall(&self) {
-        for chunk in self.chunks().closed.drain(..) {
-            let (buffer, pool) = (chunk.buffer.clone(), self.pool.clone());
-            buffer.raw().map_async(MapMode::Write, .., move |mapped| {
-                if mapped.is_ok() {
-                    pool.give_back(chunk);
-                }
-            });
-        }
+    /// Returns what must be called after all of those submits. Chunks then return to the pool once the
+    /// GPU has read them.
+    pub fn recall(&self) -> Submit {
+        let (closed, pool) = (std::mem::take(&mut self.chunks().closed), self.pool.clone());
+        Box::new(move || {
+            for chunk in closed {
+                let (buffer, pool) = (chunk.buffer.clone(), pool.clone());
+                buffer.raw().map_async(MapMode::Write, .., move |mapped| {
+                    if mapped.is_ok() {
+                        pool.give_back(chunk);
+                    }
+                });
+            }
+        })
     }
 
-    /// Instead of [`recall`](Self::recall), if some of those submits are left for later in the frame.
-    pub fn hold(&self) {
-        let Chunks { closed, held, .. } = &mut *self.chunks();
-        held.append(closed);
-    }
-
-    /// Comes after every submit of the frame.
     pub fn end_frame(&self) {
-        let mut held = std::mem::take(&mut self.chunks().held);
-        self.chunks().closed.append(&mut held);
-        self.recall();
         self.pool.end_frame();
     }
 

@@ -14,7 +14,7 @@ use super::{
     places::{Spans, Where},
     pool::{Chunk, Pool, Room},
     script::{Line, Script},
-    steps::Steps,
+    steps::{Planned, Steps},
     transfers::{self, Readback},
 };
 use crate::{
@@ -57,9 +57,21 @@ impl Executor {
                 .into_iter()
                 .for_each(|(binding, slot)| arenas[binding].free(slot));
         }
+        // The next group of bare values has the same memory. Without fusion, each has its own pass.
+        if lists[0].members[0].job.is_loose() || !group.fusion {
+            self.end_step(batch);
+        }
+        recorded
+    }
+
+    /// Comes between commands that depend on each other.
+    pub fn end_step(&mut self, batch: BatchId) {
+        self.batches
+            .get_mut(&batch)
+            .into_iter()
+            .for_each(|batch| batch.end_step(&self.device));
         self.supplies.params.release();
         self.supplies.scratch.release();
-        recorded
     }
 
     fn resize(
@@ -142,21 +154,29 @@ impl Executor {
                 plan_steps,
             )
         });
-        let ((steps, mesh_writes), uploaded) = (steps?, uploaded?);
+        let (
+            Planned {
+                setup,
+                script,
+                mesh_writes,
+            },
+            uploaded,
+        ) = (steps?, uploaded?);
 
-        let mut script = Script::default();
+        let [mut before, mut after] = [(); 2].map(|()| Script::default());
         for copies in [inputs, transfers::zeroes(&at)?] {
-            supplies.copy_apart(copies, &mut script, device)?;
+            supplies.copy_apart(copies, &mut before, device)?;
         }
-        script.append(steps);
-        supplies.copy_apart(outputs, &mut script, device)?;
+        before.push(Line::Copies(setup));
+        supplies.copy_apart(outputs, &mut after, device)?;
         let staging = (&supplies.downloads, &mut batch.downloads);
-        let texels = read_images(&at, images, &mut answers, staging, &mut script, device)?;
+        let texels = read_images(&at, images, &mut answers, staging, &mut after, device)?;
 
         stats.runs += count as u64;
         stats.bytes_uploaded += uploaded;
         stats.bytes_downloaded += readback.bytes + texels;
-        stats.dispatches += script.encode(&group.layout.name, batch, device);
+        stats.dispatches += script.dispatches();
+        batch.add_beside(&group.layout.name, [before, script, after]);
         supplies.meshes.writes.extend(mesh_writes);
         let table = lists[0].members[0].job.table;
         batch.brings_news |= !group.staged().is_empty() || lists.iter().any(Runs::any_is_awaited);

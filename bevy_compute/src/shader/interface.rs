@@ -27,8 +27,9 @@ pub(crate) struct Interface {
     pub declared: BindingSet,
     /// The bindings that the entry point can write.
     pub written: BindingSet,
-    /// A `@binding` number that it does not use.
+    /// Two `@binding` numbers that it does not use: for the job table, and for its start as a uniform.
     pub table_index: u32,
+    pub head_index: u32,
     pub workgroup_size: UVec3,
     pub unit: Unit,
     pub fusable: bool,
@@ -103,9 +104,8 @@ impl Interface {
             .filter(|used| used.writes())
             .map(|used| used.binding)
             .collect();
-        let table_index = (0..)
-            .find(|&index| used.iter().all(|used| used.index != index))
-            .unwrap_or(0);
+        let mut unused = (0..).filter(|&index| used.iter().all(|used| used.index != index));
+        let [table_index, head_index] = [(); 2].map(|()| unused.next().unwrap_or(0));
         let (buffers, images): (Vec<_>, _) = used
             .into_iter()
             .partition(|used| matches!(used.ty, BindingType::Buffer { .. }));
@@ -122,6 +122,7 @@ impl Interface {
                 .collect(),
             written,
             table_index,
+            head_index,
             workgroup_size,
             unit: match workgroup_size.y * workgroup_size.z {
                 _ if kernel.cooperates() => Unit::Workgroup,

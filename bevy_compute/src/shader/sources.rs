@@ -229,11 +229,10 @@ fn without_bom(shader: &Shader) -> Cow<'_, Shader> {
     text.strip_prefix('\u{feff}')
         .map_or(Cow::Borrowed(shader), |text| {
             let defs = shader.shader_defs.clone();
-            Cow::Owned(Shader::from_wgsl_with_defs(
-                text.to_owned(),
-                &shader.path,
-                defs,
-            ))
+            Cow::Owned(Shader {
+                validate_shader: shader.validate_shader.clone(),
+                ..Shader::from_wgsl_with_defs(text.to_owned(), &shader.path, defs)
+            })
         })
 }
 

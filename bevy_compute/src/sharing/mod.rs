@@ -18,13 +18,15 @@ use bevy::{
         render_asset::RenderAssets,
         storage::{GpuShaderBuffer, ShaderBuffer},
     },
+    tasks::ComputeTaskPool,
 };
 
 use self::{drafts::Drafts, images::Images};
 use crate::{
+    ComputePlacement::AheadOfFrame,
     ComputeWorld,
     declare::{gpu_vec::SharedVec, plan::Shared},
-    executor::{Executor, device::Device, textures::Textures},
+    executor::{Executor, device::Device, submission::GraphSubmits, textures::Textures},
     world::{
         renderer::{AssetAccess, AssetNews, ImageUse, Renderer, Unusable},
         wiring,
@@ -38,10 +40,18 @@ pub(crate) fn install(render_app: &mut SubApp) {
     let mut bevy_extract = render_app.take_extract();
     let mut state = State::default();
     render_app.set_extract(move |main, render| {
-        state.extract(main, render);
+        let submits = state
+            .extract(main, render)
+            .filter(|submits| submits.has_any_through(AheadOfFrame));
+        // wgpu takes long over a submit, so another thread makes it while Bevy extracts.
+        if let Some((pool, submits)) = ComputeTaskPool::try_get().zip(submits.clone()) {
+            pool.spawn(async move { submits.submit_through(AheadOfFrame) })
+                .detach();
+        }
         if let Some(bevy_extract) = &mut bevy_extract {
             bevy_extract(main, render);
         }
+        submits.inspect(|submits| submits.submit_through(AheadOfFrame));
         state.images.withhold_from_bevy(render);
     });
 }
@@ -73,7 +83,8 @@ struct State {
 }
 
 impl State {
-    fn extract(&mut self, main: &mut World, render: &mut World) {
+    /// Returns the submits that it leaves to be made.
+    fn extract(&mut self, main: &mut World, render: &mut World) -> Option<GraphSubmits> {
         // In its first extract with a device, Bevy empties its render assets.
         let renderer_is_starting =
             wiring::connect(main) | !std::mem::replace(&mut self.has_run, true);
@@ -105,8 +116,13 @@ impl State {
             }
             (executor.graph.clone(), executor.take_mesh_writes())
         });
+        let submits = handed_over
+            .as_ref()
+            .filter(|_| in_turn)
+            .map(|(submits, _)| submits.clone());
         graph::hand_over(handed_over, main, render);
         materials::rebind(main, &replaced);
+        submits
     }
 }
 

@@ -133,9 +133,11 @@ impl Backend {
         }
     }
 
-    pub fn submit(&mut self, tables: &mut Tables) -> Result<(), ComputeError> {
-        let frame = tables.frame;
-        self.attempt(tables, |executor| executor.submit(frame))
+    /// As [`Executor::submit`]. What goes wrong is found by the next wait.
+    pub fn submit(&mut self, tables: &Tables, at_once: bool) {
+        self.executor
+            .iter_mut()
+            .for_each(|executor| executor.submit(tables.frame, at_once));
     }
 
     pub fn collect_latest(

@@ -84,8 +84,7 @@ impl<'w> Frame<'_, 'w> {
             fusion: self.settings.fusion,
         }
         .record_all(waves);
-        // Each run that it concerns is told.
-        _ = self.backend.submit(self.tables);
+        self.backend.submit(self.tables, false);
         self.tables.frame += 1;
     }
 

@@ -142,10 +142,15 @@ fn announce(
 ) -> Option<()> {
     let id = answer.job;
     if id.is_loose() {
-        world.resource_scope(|world, mut compute: Mut<ComputeWorld>| {
-            write_images(world, &mut compute, &answer.outcome, downloaded);
-            compute.tables().reply(answer, downloaded);
-        });
+        if matches!(&answer.outcome, Outcome::Ran(results) if !results.images.is_empty()) {
+            world.resource_scope(|world, mut compute: Mut<ComputeWorld>| {
+                _ = write_images(world, &mut compute, &answer.outcome, downloaded)
+            });
+        }
+        world
+            .resource_mut::<ComputeWorld>()
+            .tables()
+            .reply(answer, downloaded);
         return None;
     }
     let mut compute = world.resource_mut::<ComputeWorld>();

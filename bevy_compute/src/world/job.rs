@@ -138,6 +138,7 @@ impl Job {
         }
     }
 
+    #[inline]
     pub fn notice(&mut self, changed: Tick) {
         if self.seen.replace(changed) != Some(changed) {
             self.touched = true;
@@ -299,6 +300,7 @@ impl Job {
     }
 
     /// Whether a command can go: not if a run would pass the cap, or answers could pass each other.
+    #[inline]
     pub fn has_room(&self, delivery: ComputeDelivery, is_run: bool) -> bool {
         let Flight {
             commands,
@@ -312,6 +314,7 @@ impl Job {
     }
 
     /// Gives a command the first step that comes after the job's others and after `previous`.
+    #[inline]
     pub fn send(
         &mut self,
         frame: u64,

@@ -104,7 +104,7 @@ impl Now<'_> {
             },
             plan,
         )?;
-        let ticket = self.send(cleared, Some((job, action, &*data)))?;
+        let ticket = self.send(cleared, Some((job, action, &*data)));
         self.wait(ticket, |_, arrival| loose::write_results(arrival, data))
     }
 
@@ -136,7 +136,7 @@ impl Now<'_> {
         let (rows, rules, _) = self.tables.table_mut(id).parts();
         let job = rows.get_mut(id).ok_or_else(|| target.not_a_job())?;
         let action = job.owed_run(&*data, rules);
-        let ticket = self.send(cleared, Some((id, action, &*data)))?;
+        let ticket = self.send(cleared, Some((id, action, &*data)));
         self.wait(
             ticket,
             |tables,
@@ -178,7 +178,7 @@ impl Now<'_> {
             },
             None,
         )?;
-        let ticket = self.send(cleared, Some((job, Action::Read(Box::new(read)), &Bare)))?;
+        let ticket = self.send(cleared, Some((job, Action::Read(Box::new(read)), &Bare)));
         self.wait(ticket, |_, arrival| take(arrival))
     }
 
@@ -186,7 +186,8 @@ impl Now<'_> {
     #[cfg(feature = "surfaces")]
     pub fn flush(&mut self, goal: Goal) -> Result<(), ComputeError> {
         let cleared = self.clear(goal, None)?;
-        self.send(cleared, None).map(drop)
+        self.send(cleared, None);
+        Ok(())
     }
 
     /// Checks that nothing keeps `goal` from going. After an error every command is still waiting.
@@ -268,14 +269,10 @@ impl Now<'_> {
     }
 
     /// Makes one submit. Returns the ticket of the `own` command.
-    fn send(
-        &mut self,
-        cleared: Cleared,
-        own: Option<(JobId, Action, &JobData)>,
-    ) -> Result<Ticket, ComputeError> {
+    fn send(&mut self, cleared: Cleared, own: Option<(JobId, Action, &JobData)>) -> Ticket {
         let ticket = self.tables.next_ticket();
         if cleared.needs.is_empty() && own.is_none() {
-            return Ok(ticket);
+            return ticket;
         }
         self.backend.update_memory(self.tables);
         self.backend
@@ -364,10 +361,8 @@ impl Now<'_> {
             fusion: self.loan.settings.fusion,
         }
         .record_all(waves);
-        self.backend
-            .submit(self.tables)
-            .inspect_err(|_| self.tables.withdraw(ticket))?;
-        Ok(ticket)
+        self.backend.submit(self.tables, true);
+        ticket
     }
 
     /// Waits for the latest submit. Entities' other answers in it are left for the next frame.

@@ -35,7 +35,8 @@ pub(super) struct Plans {
     /// Jobs are planned on several threads.
     known: Mutex<Known>,
     kernels: HashMap<KernelKey, Kernel>,
-    statuses: HashMap<u64, Status>,
+    /// In the order of their plans' ids.
+    statuses: Vec<(u64, Status)>,
 }
 
 #[derive(Default)]
@@ -74,7 +75,7 @@ impl Plans {
             main: known.intern(Plan::main()),
             known: Mutex::new(known),
             kernels: HashMap::default(),
-            statuses: HashMap::default(),
+            statuses: Vec::new(),
         }
     }
 
@@ -109,7 +110,8 @@ impl Plans {
     }
 
     pub fn status(&self, plan: &SharedPlan) -> &Status {
-        self.statuses.get(&plan.id).unwrap_or(&None)
+        let found = self.statuses.binary_search_by_key(&plan.id, |&(id, _)| id);
+        found.map_or(&None, |index| &self.statuses[index].1)
     }
 
     /// Whether any job has had a plan other than the main one lately.
@@ -169,6 +171,7 @@ impl Plans {
                 )
             })
             .collect();
+        self.statuses.sort_unstable_by_key(|&(id, _)| id);
         plans()
             .filter(|shared| shared.plan.kernels.iter().any(|key| reloaded.contains(key)))
             .map(|shared| shared.id)

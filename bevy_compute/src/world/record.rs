@@ -57,6 +57,10 @@ impl Recorder<'_> {
             wave.groups
                 .into_values()
                 .for_each(|group| self.record_group(batch, group, &unpatched));
+            self.backend
+                .executor
+                .iter_mut()
+                .for_each(|executor| executor.end_step(batch));
         }
 
         let is_later = |command: &mut Command| {

@@ -60,6 +60,7 @@ impl<'w> Viewer<'w> {
     }
 
     /// `None` if the entity does not have the job.
+    #[inline]
     pub fn view(&self, typed: &Typed, entity: Entity) -> Option<View<'w>> {
         /// Most entities have none of these, and asking by id is much the quicker way to find out.
         fn policy<P: Component + Copy>(entity: EntityRef, id: Option<ComponentId>) -> Option<P> {

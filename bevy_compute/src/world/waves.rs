@@ -46,6 +46,7 @@ pub(super) struct Waves<'w> {
 }
 
 impl<'w> RunList<'w> {
+    #[inline]
     pub fn push(&mut self, member: Member, data: &'w JobData) {
         self.members.push(member);
         self.data.push(data);

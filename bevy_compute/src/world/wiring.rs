@@ -88,8 +88,7 @@ pub(crate) fn catch_up(compute: &mut ComputeWorld, renderer: &mut dyn Renderer) 
             let news = renderer.refresh(own_world, &mut executor.memory.textures, &executor.device);
             tables.hear(news, &executor.memory.textures);
             executor.restore_vecs();
-            // Each run that it concerns is told.
-            _ = backend.submit(tables);
+            backend.submit(tables, true);
         }
     });
 }

@@ -1,7 +1,8 @@
 //! Confines one function's buffer accesses to its own job's data.
 //!
-//! An index past the end of an array, vector or matrix is moved inside it. A load through it then
-//! gives zero, and a store or atomic is skipped.
+//! A load through an index past the end of an array, vector or matrix gives zero, and a store or
+//! atomic is skipped. The load is still made, which wgpu keeps within the buffer, and its value is
+//! dropped: that takes fewer instructions than moving the index.
 
 use bevy::platform::collections::HashMap;
 use naga::{
@@ -139,7 +140,7 @@ impl<'a> Accesses<'a> {
         }
     }
 
-    /// Makes `handle` the element `index` of `base`, or a harmless one if that is out of range.
+    /// Makes `handle` the element `index` of `base`, and notes whether that is in range.
     fn confine(&mut self, handle: Expr, base: Expr, index: Expr) {
         let mut pointer = self.pointers[&base].clone();
         let (in_range, index) = if let Some(IndexableLength::Known(len)) = self.length_of(base) {
@@ -156,14 +157,7 @@ impl<'a> Accesses<'a> {
             let len = self.word(JobWord::Len, pointer.column);
             let start = self.word(JobWord::Start, pointer.column);
             let condition = self.binary(BinaryOperator::Less, index, len);
-            // Even an empty array has an element of its own to point at.
-            let (accept, reject) = (index, self.literal(0));
-            let inside = self.add(Expression::Select {
-                condition,
-                accept,
-                reject,
-            });
-            (condition, self.binary(BinaryOperator::Add, start, inside))
+            (condition, self.binary(BinaryOperator::Add, start, index))
         };
         self.function.expressions[handle] = Expression::Access { base, index };
         pointer.in_range.push(in_range);

@@ -1,12 +1,15 @@
 //! The job table: the words that tell a rewritten shader where each job of a dispatch is.
 //!
 //! ```text
-//! header   total units, bucket shift, offset of the buckets
+//! header   total units, bucket shift, offset of the buckets, whether it is layered
 //! records  for each row of jobs: its first unit, the item count on three axes, each buffer's start and length
 //! buckets  for every 2^shift units: the first and last record that has any of them
 //! ```
 //!
 //! The jobs of a record are alike, and lie side by side in each buffer that they do not share.
+//!
+//! A table of one record can be *layered*: each job then has its own `z` of the grid of workgroups,
+//! the total is one job's, and the shader needs no search and no division.
 //!
 //! The shader reads it four words at a time, so the header and each record are padded to that.
 //! There are about as many buckets as records, so the search within one is a step or none, and the
@@ -38,6 +41,11 @@ pub(super) fn job_words(interface: &Interface) -> usize {
     JobWord::Start.of(interface.buffers.len()) as usize
 }
 
+/// The bytes of the header and the first record.
+pub(crate) fn head_bytes(interface: &Interface) -> u64 {
+    4 * (HEADER_WORDS + record_words(interface)) as u64
+}
+
 pub(crate) fn record_words(interface: &Interface) -> usize {
     (1 + job_words(interface)).next_multiple_of(4)
 }
@@ -47,6 +55,7 @@ pub(crate) struct TableWriter<'a> {
     words: Vec<u32>,
     interface: &'a Interface,
     units: u32,
+    jobs: u32,
 }
 
 impl<'a> TableWriter<'a> {
@@ -57,6 +66,7 @@ impl<'a> TableWriter<'a> {
             words,
             interface,
             units: 0,
+            jobs: 0,
         }
     }
 
@@ -66,17 +76,28 @@ impl<'a> TableWriter<'a> {
         ranges.for_each(|range| self.words.extend(range));
         self.words.resize(self.words.len().next_multiple_of(4), 0);
         self.units += jobs * self.interface.units(items) as u32;
+        self.jobs += jobs;
     }
 
-    /// Returns the words, and the number of workgroups to dispatch.
-    pub fn finish(self) -> (Vec<u32>, u32) {
+    /// Returns the words, the workgroups in a layer, and the number of layers.
+    pub fn finish(self, max_layers: u32) -> (Vec<u32>, u32, u32) {
         let Self {
             mut words,
             interface,
             units,
+            jobs,
         } = self;
         let record = record_words(interface);
         let records = (words.len() - HEADER_WORDS) / record;
+        let (each, width) = (units / jobs, interface.units_per_workgroup());
+        // Small jobs would leave much of their workgroups idle.
+        if records == 1
+            && jobs <= max_layers
+            && (jobs == 1 || each.next_multiple_of(width) - each <= each / 8)
+        {
+            words[..HEADER_WORDS].copy_from_slice(&[each, 0, 0, 1]);
+            return (words, each.div_ceil(width), jobs);
+        }
         let shift = units.div_ceil(records as u32).next_power_of_two().ilog2();
         let header = [units, shift, words.len() as u32 / 4, 0];
         words[..HEADER_WORDS].copy_from_slice(&header);
@@ -92,6 +113,6 @@ impl<'a> TableWriter<'a> {
                 words.push(reached as u32);
             }
         }
-        (words, units.div_ceil(interface.units_per_workgroup()))
+        (words, units.div_ceil(width), 1)
     }
 }

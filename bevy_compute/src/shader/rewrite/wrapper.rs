@@ -37,15 +37,12 @@ pub(super) fn source(kernel: &Kernel, interface: &Interface, packing: Packing) -
     }
 
     let job_type = format!("array<u32, {}>", table::job_words(interface));
-    let words = 2 * interface.buffers.len();
-    let loads: String = (1..=words.div_ceil(4))
-        .map(|i| format!("let ranges{i} = bevy_compute_table[record + {i}u];"))
-        .collect();
-    let word = |word: usize| format!("ranges{}[{}]", 1 + word / 4, word % 4);
+
+    let word = |word: usize| format!("record[{}][{}]", 1 + word / 4, word % 4);
     let ranges = interface.buffers.iter().enumerate().map(|(column, used)| {
         let (start, len) = (word(2 * column), word(2 * column + 1));
         match packing == Packing::Fused && !used.is_shared {
-            true => format!(", {start} + nth * max({len}, 1u), {len}"),
+            true => format!(", {start} + found.nth * max({len}, 1u), {len}"),
             false => format!(", {start}, {len}"),
         }
     });
@@ -74,7 +71,6 @@ pub(super) fn source(kernel: &Kernel, interface: &Interface, packing: Packing) -
             {passed_through}
         ) {{
             {ids}
-            {loads}
             {KERNEL}({job_type}(items.x, items.y, items.z {ranges}) {arguments});
         }}"
     )
@@ -96,7 +92,7 @@ fn ids(interface: &Interface, packing: Packing) -> String {
     if packing == Packing::Indirect {
         return format!(
             "
-            let record = bevy_compute_record(0u);
+            let record = bevy_compute_head.record;
             let workgroups = real_workgroups;
             let workgroup = real_workgroup;
             let items = workgroups * SIZE;
@@ -114,74 +110,84 @@ fn ids(interface: &Interface, packing: Packing) -> String {
         ),
         Unit::Workgroup => ("group", format!("{WORKGROUP} {FROM_WORKGROUP}")),
     };
-    let step = match (packing, interface.unit) {
-        (Packing::Fused, unit) => format!(
-            "
-            let extent = {};
-            let each = extent.x * extent.y * extent.z;
-            let nth = (unit - head.x) / each;
-            let step = unit - head.x - nth * each;",
-            if unit == Unit::Invocation {
-                "items"
-            } else {
-                "workgroups"
-            }
-        ),
-        _ => "let step = unit;".to_owned(),
-    };
+
     format!(
         "
         let group = real_workgroup.y * real_workgroups.x + real_workgroup.x;
         let unit = {unit};
-        if unit >= bevy_compute_table[0].x {{
-            return;
-        }}
-        let record = bevy_compute_record(unit);
-        let head = bevy_compute_table[record];
-        let items = head.yzw;
+        if unit >= bevy_compute_head.header.x {{ return; }}
+        let found = bevy_compute_find(unit, real_workgroup.z);
+        let record = found.record;
+        let step = found.step;
+        let items = record[0].yzw;
         let workgroups = (items - 1u) / SIZE + 1u;
-        {step}
         {rest}"
     )
 }
 
-/// Declares the table, and a function that finds a unit's record in it.
+/// Declares the table, and a function that finds a unit's job in it.
 fn table_access(interface: &Interface, packing: Packing) -> String {
-    let record = table::record_words(interface) / 4;
-    let (declaration, search) = match packing {
-        Packing::Alone | Packing::Indirect => (
-            format!(
-                "var<uniform> bevy_compute_table: array<vec4u, {}>",
-                1 + record
-            ),
-            "return 1u;".to_owned(),
-        ),
+    let size = table::record_words(interface) / 4;
+    let (table_index, head_index) = (interface.table_index, interface.head_index);
+    let (head_index, table, search) = match packing {
+        Packing::Alone | Packing::Indirect => (table_index, String::new(), String::new()),
         Packing::Fused => (
-            "var<storage, read> bevy_compute_table: array<vec4u>".to_owned(),
+            head_index,
             format!(
-                "
-                let header = bevy_compute_table[0];
-                let bucket = unit >> header.y;
-                let buckets = bevy_compute_table[header.z + bucket / 2u];
-                var low = select(buckets.x, buckets.z, bucket % 2u == 1u);
-                var high = select(buckets.y, buckets.w, bucket % 2u == 1u);
-                if low < high {{
-                    loop {{
-                        let middle = (low + high + 1u) / 2u;
-                        let reached = bevy_compute_table[1u + middle * {record}u].x <= unit;
-                        low = select(low, middle, reached);
-                        high = select(middle - 1u, high, reached);
-                        continuing {{ break if low == high; }}
-                    }}
-                }}
-                return 1u + low * {record}u;"
+                "@group(0) @binding({table_index}) var<storage, read> bevy_compute_table: array<vec4u>;"
             ),
+            search(interface, size),
         ),
     };
-    let index = interface.table_index;
     format!(
         "
-        @group(0) @binding({index}) {declaration};
-        fn bevy_compute_record(unit: u32) -> u32 {{ {search} }}"
+        alias Record = array<vec4u, {size}>;
+        struct BevyComputeHead {{ header: vec4u, record: Record }}
+        // The job is the record's `nth`, and the unit is the job's `step`.
+        struct BevyComputeFound {{ record: Record, nth: u32, step: u32 }}
+
+        @group(0) @binding({head_index}) var<uniform> bevy_compute_head: BevyComputeHead;
+        {table}
+
+        fn bevy_compute_find(unit: u32, layer: u32) -> BevyComputeFound {{
+            {search}
+            return BevyComputeFound(bevy_compute_head.record, layer, unit);
+        }}"
+    )
+}
+
+/// Statements that return the job, unless the table is layered.
+fn search(interface: &Interface, size: usize) -> String {
+    let loads: String = (0..size)
+        .map(|i| format!("bevy_compute_table[{}u + low * {size}u],", 1 + i))
+        .collect();
+    let extent = match interface.unit {
+        Unit::Invocation => "record[0].yzw",
+        Unit::Tile | Unit::Workgroup => "(record[0].yzw - 1u) / SIZE + 1u",
+    };
+    format!(
+        "
+        let header = bevy_compute_head.header;
+        if header.w == 0u {{
+            let bucket = unit >> header.y;
+            let buckets = bevy_compute_table[header.z + bucket / 2u];
+            var low = select(buckets.x, buckets.z, bucket % 2u == 1u);
+            var high = select(buckets.y, buckets.w, bucket % 2u == 1u);
+            while low < high {{
+                let middle = (low + high + 1u) / 2u;
+                let reached = bevy_compute_table[1u + middle * {size}u].x <= unit;
+                low = select(low, middle, reached);
+                high = select(middle - 1u, high, reached);
+            }}
+            let record = Record({loads});
+            let extent = {extent};
+            let each = extent.x * extent.y * extent.z;
+            let step = unit - record[0].x;
+            if step < each {{
+                return BevyComputeFound(record, 0u, step);
+            }}
+            let nth = step / each;
+            return BevyComputeFound(record, nth, step - nth * each);
+        }}"
     )
 }
