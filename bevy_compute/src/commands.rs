@@ -96,6 +96,7 @@ pub(crate) enum Action {
 /// Replace some bindings, do the plan, and read back the `staging` fields.
 ///
 /// It reads and writes its own job's plain fields, and what its inputs list.
+#[derive(Clone)]
 pub(crate) struct Run {
     /// Counts the job's runs from 1.
     pub number: u64,

@@ -1,4 +1,11 @@
 #![doc = include_str!("guide.md")]
+#![deny(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unreachable,
+    clippy::unwrap_used,
+    clippy::undocumented_unsafe_blocks
+)]
 
 // The derive names everything through this crate.
 #[cfg(feature = "surfaces")]
@@ -10,6 +17,7 @@ mod dynamic;
 mod error;
 mod executor;
 mod gpu;
+mod panics;
 mod parallel;
 mod plugin;
 mod png;

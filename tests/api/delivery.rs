@@ -103,22 +103,27 @@ shader!(
      }"
 );
 
+impl Slow {
+    pub fn for_adapter(world: &World) -> Self {
+        Self {
+            state: vec![1; if is_software(world) { 1 << 10 } else { 1 << 23 }],
+            runs: 0,
+        }
+    }
+}
+
+fn is_software(world: &World) -> bool {
+    world
+        .resource::<bevy::render::renderer::RenderAdapterInfo>()
+        .device_type
+        == wgpu::DeviceType::Cpu
+}
+
 #[test]
 fn frames_go_on_while_a_slow_job_runs_and_its_runs_merge() {
     let mut rig = Rig::<Slow>::ready();
-    let adapter = rig
-        .world()
-        .resource::<bevy::render::renderer::RenderAdapterInfo>();
-    let software = adapter.device_type == wgpu::DeviceType::Cpu;
-    let items = if software { 1 << 10 } else { 1 << 23 };
-    let job = rig.spawn((
-        Slow {
-            state: vec![1; items],
-            runs: 0,
-        },
-        ComputeMode::EveryFrame,
-        ComputeDelivery::WhenReady,
-    ));
+    let (software, slow) = (is_software(rig.world()), Slow::for_adapter(rig.world()));
+    let job = rig.spawn((slow, ComputeMode::EveryFrame, ComputeDelivery::WhenReady));
 
     let mut frames = 0;
     while rig.job(job).runs < 2 {

@@ -35,7 +35,7 @@ fn a_generic_job_is_one_type_for_each_parameter() {
         }
     }
 
-    let mut test = ComputeTest::new().unwrap();
+    let mut test = crate::support::start();
     assert_eq!(
         test.run(Add {
             step: 2,
@@ -69,8 +69,7 @@ fn flags_can_stand_alone_and_unbound_fields_can_be_anything() {
         Vec<u32>,
     );
     shader!(Tuple, ADD);
-    let job = ComputeTest::new()
-        .unwrap()
+    let job = crate::support::start()
         .run(Tuple(Box::new(|| 9), 1, vec![1]))
         .unwrap();
     assert_eq!((job.0(), job.2), (9, vec![2]));
@@ -98,8 +97,7 @@ fn len_follows_a_chain_and_a_fixed_array() {
              last[id.x] = middle[id.x] + arrayLength(&middle);
          }"
     );
-    let job = ComputeTest::new()
-        .unwrap()
+    let job = crate::support::start()
         .run(Chain {
             last: vec![],
             r#ref: vec![],
@@ -130,8 +128,7 @@ fn a_uniform_can_be_converted_from_the_whole_struct() {
         }
     }
     shader!(Named, ADD);
-    let job = ComputeTest::new()
-        .unwrap()
+    let job = crate::support::start()
         .run(Named {
             name: "four".into(),
             data: vec![1],

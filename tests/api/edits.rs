@@ -151,7 +151,7 @@ fn an_earlier_request_does_not_overwrite_the_edit_of_a_later_one() {
 fn an_observer_s_edit_runs_the_job_again() {
     // Requested runs after a job's first in a frame are delivered by another route.
     for requests in [0, 2] {
-        let mut test = ComputeTest::new().unwrap();
+        let mut test = crate::support::start();
         test.prepare::<Add>().unwrap();
         let world = test.app.world_mut();
         world.add_observer(move |_: On<Computed<Add>>, mut job: Single<&mut Add>| {

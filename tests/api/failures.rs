@@ -98,7 +98,7 @@ fn a_shader_past_the_device_s_limits_is_an_error() {
     #[derive(Component, AsComputeBindGroup, Debug)]
     struct Huge(#[storage(0)] Vec<u32>);
     shader!(Huge, "@compute @workgroup_size(512, 64) fn main() {}");
-    let mut test = ComputeTest::new().unwrap();
+    let mut test = crate::support::start();
     assert_mentions(
         &test.run(Huge(vec![1])).unwrap_err().to_string(),
         &["512", "limit"],

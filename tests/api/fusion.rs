@@ -63,7 +63,7 @@ fn ragged_jobs_agree_fused_and_unfused() {
 #[test]
 fn jobs_that_fill_several_pages_are_all_right() {
     let options = limits(|limits| limits.max_storage_buffer_binding_size = 64 << 10);
-    let mut test = ComputeTest::with(options, |_| {}).unwrap();
+    let mut test = crate::support::start_with(options, |_| {}).unwrap();
     let job = |i: u32, done: u32| add(i, (0..i * 7 % 900).map(|x| x + done * i));
     assert!(
         test.run_all((0..600).map(|i| job(i, 0)))
@@ -90,7 +90,7 @@ fn a_type_with_all_the_bindings_the_device_allows_runs_unfused() {
          @group(0) @binding(2) var<storage, read_write> d: u32;
          @compute @workgroup_size(1) fn main() { d = a * 100u + b * 10u + c; }"
     );
-    let mut test = ComputeTest::with(
+    let mut test = crate::support::start_with(
         limits(|limits| limits.max_storage_buffers_per_shader_stage = 4),
         |_| {},
     )

@@ -82,7 +82,7 @@ fn an_unguarded_kernel_touches_each_item_once() {
 
 #[test]
 fn more_workgroups_than_one_axis_holds() {
-    let mut test = ComputeTest::with(limits(|_| {}), |_| {}).unwrap();
+    let mut test = crate::support::start_with(limits(|_| {}), |_| {}).unwrap();
     let count = 81_000 * 64 - 5;
     assert!(test.run(add(1, 0..count)).unwrap() == add(1, 1..count + 1));
 
@@ -201,7 +201,7 @@ fn a_subgroup_never_spans_two_jobs() {
         items: (1..=n).collect(),
         total: 0,
     });
-    let mut test = ComputeTest::new().unwrap();
+    let mut test = crate::support::start();
     let device = test
         .app
         .world()

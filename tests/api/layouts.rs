@@ -142,7 +142,7 @@ fn a_pod_type_that_rust_lays_out_differently_is_not_copied_raw() {
         ])
     };
     assert_eq!(
-        ComputeTest::new().unwrap().run(job(1.0, 2.0, 3.0, 4.0)),
+        crate::support::start().run(job(1.0, 2.0, 3.0, 4.0)),
         Ok(job(4.0, 3.0, 2.0, 1.0))
     );
 }

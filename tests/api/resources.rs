@@ -25,7 +25,7 @@ fn counted(runs: u32) -> Counter {
 
 #[test]
 fn a_resource_inserted_before_the_plugin_runs() {
-    let mut test = ComputeTest::with(default(), |app| {
+    let mut test = crate::support::start_with(default(), |app| {
         app.init_resource::<Counter>()
             .add_plugins(ComputePlugin::<Counter>::default());
     })
@@ -81,7 +81,7 @@ fn a_resource_can_require_its_mode_and_be_requested() {
 
 #[test]
 fn the_harness_runs_a_resource_more_than_once() {
-    let mut test = ComputeTest::new().unwrap();
+    let mut test = crate::support::start();
     assert_eq!(test.run(counted(0)), Ok(counted(1)));
     assert_eq!(test.run(counted(0)), Ok(counted(1)));
 }

@@ -3,7 +3,7 @@
 use bevy::prelude::*;
 use bevy_compute::prelude::*;
 
-use crate::support::{Add, Bench, Particles, Rig, add, particles, run_both_ways, shader};
+use crate::support::{Add, Bench, Particles, Rig, add, particles, shader};
 
 #[test]
 fn a_random_few_of_many_jobs_get_their_own_results() {
@@ -50,9 +50,12 @@ fn a_random_few_of_many_jobs_get_their_own_results() {
 
 #[test]
 fn equal_jobs_are_told_apart_at_every_size() {
+    let mut test = crate::support::start();
     // Packed by invocation, and then in layers of whole and of partly idle workgroups.
     for (jobs, len) in [(9000, 1), (700, 63), (300, 64), (40, 1000), (3, 70_000)] {
-        let done = run_both_ways((0..jobs).map(|job| add(job, job..job + len)).collect());
+        let done = test
+            .run_all((0..jobs).map(|job| add(job, job..job + len)))
+            .unwrap();
         assert!(
             (0..)
                 .zip(done)
@@ -63,7 +66,7 @@ fn equal_jobs_are_told_apart_at_every_size() {
 
 #[test]
 fn more_equal_jobs_than_an_axis_has_workgroups_still_fuse() {
-    let mut test = ComputeTest::new().unwrap();
+    let mut test = crate::support::start();
     let done = test
         .run_all((0..70_000).map(|job| particles(job, [1; 64])))
         .unwrap();

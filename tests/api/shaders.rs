@@ -179,7 +179,7 @@ fn embedded_assets_and_handles_are_sources() {
         }
     }
 
-    let mut test = ComputeTest::with(default(), |app| {
+    let mut test = crate::support::start_with(default(), |app| {
         embedded_asset!(app, "api", "double.wgsl");
         let tripling = Shader::from_wgsl(include_str!("double.wgsl").replace("2u", "3u"), "triple");
         app.world_mut()
@@ -216,7 +216,7 @@ fn defs_overrides_and_bevy_s_libraries_work() {
         }
     }
     assert_eq!(check_shader::<Configured>(), Ok(()));
-    let job = ComputeTest::new().unwrap().run(Configured(vec![9.0; 3]));
+    let job = crate::support::start().run(Configured(vec![9.0; 3]));
     assert_eq!(job, Ok(Configured(vec![0.0, std::f32::consts::TAU, 0.0])));
 }
 
@@ -252,7 +252,7 @@ fn one_of_several_entry_points_must_be_named() {
             [None, Some("two"), Some("three")][CHOICE]
         }
     }
-    let mut test = ComputeTest::new().unwrap();
+    let mut test = crate::support::start();
     assert_mentions(
         &test.run(Entry::<0>(0)).unwrap_err().to_string(),
         &["`one`, `two`", "Compute::entry_point"],

@@ -82,6 +82,19 @@ pub fn particles(speed: u32, positions: impl IntoIterator<Item = u32>) -> Partic
     }
 }
 
+/// Every test's app comes from here, so that a message of the validation layer fails it.
+pub fn start_with(
+    options: TestOptions,
+    setup: impl FnOnce(&mut App),
+) -> Result<ComputeTest, ComputeError> {
+    crate::validation::listen();
+    ComputeTest::with(options, setup)
+}
+
+pub fn start() -> ComputeTest {
+    start_with(default(), |_| {}).unwrap()
+}
+
 /// What an observer saw.
 #[derive(Debug, PartialEq)]
 pub enum Seen<C> {
@@ -115,7 +128,7 @@ impl<C: Compute + Clone + Debug> Rig<C> {
 
     /// No frame has run.
     pub fn loading(options: TestOptions, setup: impl FnOnce(&mut App)) -> Self {
-        let test = ComputeTest::with(options, |app| {
+        let test = start_with(options, |app| {
             app.add_plugins(ComputePlugin::<C>::default())
                 .insert_resource(Log::<C>(Vec::new()))
                 .add_observer(
@@ -229,7 +242,7 @@ pub fn limits(lower: impl FnOnce(&mut wgpu::Limits)) -> TestOptions {
         wgpu: WgpuSettings {
             priority: WgpuSettingsPriority::WebGPU,
             limits,
-            ..default()
+            ..TestOptions::default().wgpu
         },
         ..default()
     }
@@ -244,7 +257,7 @@ pub fn set_fusion(test: &mut ComputeTest, fusion: bool) {
 
 /// Runs `jobs` fused and then unfused, checks that they agree, and returns the results.
 pub fn run_both_ways<C: Compute + Clone + PartialEq + Debug>(jobs: Vec<C>) -> Vec<C> {
-    let mut test = ComputeTest::new().unwrap();
+    let mut test = start();
     let dispatches = |test: &ComputeTest| test.app.world().resource::<ComputeStats>().dispatches;
     let fused = test.run_all(jobs.clone()).unwrap();
     assert_eq!(dispatches(&test), 1);
@@ -276,7 +289,7 @@ impl Bench {
     }
 
     pub fn with(options: TestOptions, setup: impl FnOnce(&mut App)) -> Self {
-        let test = ComputeTest::with(options, |app| {
+        let test = start_with(options, |app| {
             let record = |run: On<ComputeFailed>, mut all: ResMut<Failures>| {
                 all.0.push((run.entity, run.error.clone()))
             };

@@ -166,6 +166,21 @@ impl Codec {
         }
     }
 
+    pub(super) fn pod_gpu_vec<T: ShaderValue + Pod>() -> Self {
+        let codec = Self::gpu_vec::<T>();
+        if !layouts_agree::<T>(codec.shape.stride) {
+            return codec;
+        }
+        Self {
+            decode: |value, len, bytes| {
+                if let Some(vec) = value.downcast_mut::<GpuVec<T>>() {
+                    decode_pod_vec::<T>(vec.mirror.get_or_insert_default(), len, bytes);
+                }
+            },
+            ..codec
+        }
+    }
+
     pub(super) fn append_vec<T: ShaderValue>() -> Self {
         Self {
             backing: Backing::Append,
@@ -255,17 +270,7 @@ impl Codec {
         }
         Self {
             raw: Some(|value| bytemuck::cast_slice(elements_of::<T>(value))),
-            decode: |value, len, bytes| {
-                if let Some(vec) = value.downcast_mut::<Vec<T>>() {
-                    if vec.capacity() < len {
-                        // Its pages are then first touched by the threads that fill them.
-                        *vec = bytemuck::zeroed_vec(len);
-                    }
-                    vec.resize(len, T::zeroed());
-                    let own: &mut [u8] = bytemuck::cast_slice_mut(vec);
-                    overwrite(own, bytes, 1, <[u8]>::copy_from_slice);
-                }
-            },
+            decode: decode_pod_vec::<T>,
             ..codec
         }
     }
@@ -320,6 +325,22 @@ fn decode_vec<T: ShaderValue>(value: &mut dyn Any, len: usize, bytes: &[u8]) {
         .chunks_exact(stride)
         .filter_map(|bytes| reader(1, bytes));
     vec.extend(readers.map(|mut reader| T::create_from(&mut reader)));
+}
+
+fn decode_pod_vec<T: ShaderValue + Pod>(value: &mut dyn Any, len: usize, bytes: &[u8]) {
+    if let Some(vec) = value.downcast_mut::<Vec<T>>() {
+        if vec.capacity() < len {
+            // Its pages are then first touched by the threads that fill them.
+            *vec = bytemuck::zeroed_vec(len);
+        }
+        vec.resize(len, T::zeroed());
+        overwrite(
+            bytemuck::cast_slice_mut(vec),
+            bytes,
+            1,
+            <[u8]>::copy_from_slice,
+        );
+    }
 }
 
 /// Fills `elements` from `bytes`, on several threads if they are many.

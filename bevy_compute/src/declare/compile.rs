@@ -22,6 +22,7 @@ impl Passes {
         done: &[KernelKey],
     ) -> Result<Option<(Plan, Inputs)>, ComputeError> {
         if let Some(error) = self.refusal.take() {
+            self.steps.clear();
             return Err(error);
         }
         if matches!(&self.steps[..], [Step::Dispatch(pass)] if *pass == Pass::default()) {

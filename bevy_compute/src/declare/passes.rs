@@ -94,9 +94,12 @@ impl Passes {
 
     /// Dispatches the job's [own entry point](crate::Compute::entry_point), or a shader's only one.
     pub fn run_main(&mut self) -> &mut Pass {
-        self.steps.push(Step::Dispatch(Pass::default()));
-        match self.steps.last_mut() {
-            Some(Step::Dispatch(pass)) => pass,
+        #[expect(
+            clippy::unreachable,
+            reason = "nothing can come between the push and the match"
+        )]
+        match self.steps.push_mut(Step::Dispatch(Pass::default())) {
+            Step::Dispatch(pass) => pass,
             _ => unreachable!("it was just pushed"),
         }
     }

@@ -43,6 +43,7 @@ macro_rules! choice {
 }
 
 choice!(PickPodVec, [T: ShaderValue + Pod], &&&&&Pick<Vec<T>>, Codec::pod_vec::<T>());
+choice!(PickPodGpuVec, [T: ShaderValue + Pod], &&&&&Pick<GpuVec<T>>, Codec::pod_gpu_vec::<T>());
 choice!(PickGpuVec, [T: ShaderValue], &&&&Pick<GpuVec<T>>, Codec::gpu_vec::<T>());
 choice!(PickVec, [T: ShaderValue], &&&&Pick<Vec<T>>, Codec::vec::<T>());
 choice!(

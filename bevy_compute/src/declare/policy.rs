@@ -85,12 +85,16 @@ pub struct ComputeSettings {
     pub append_budget: u64,
 }
 
+impl ComputeSettings {
+    pub(crate) const DEFAULT: Self = Self {
+        fusion: true,
+        shader_timeout: Duration::from_secs(5),
+        append_budget: 256 << 20,
+    };
+}
+
 impl Default for ComputeSettings {
     fn default() -> Self {
-        Self {
-            fusion: true,
-            shader_timeout: Duration::from_secs(5),
-            append_budget: 256 << 20,
-        }
+        Self::DEFAULT
     }
 }

@@ -1,7 +1,6 @@
 //! Bevy's device, used so that errors come back as values. An uncaught one would quit the app.
 
 use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -20,6 +19,7 @@ use wgpu::{BufferDescriptor, BufferUsages, ErrorFilter, TextureFormat, TextureFo
 use crate::{
     ComputeError,
     declare::{job::Kind, layout::Binding},
+    panics::caught,
 };
 
 #[derive(Clone)]
@@ -94,7 +94,7 @@ impl Device {
             return true;
         }
         // wgpu panics if this is the call that finds the loss.
-        catch_unwind(AssertUnwindSafe(|| self.raw.poll(wgpu::PollType::Poll))).is_ok()
+        caught(|| self.raw.poll(wgpu::PollType::Poll)).is_ok()
     }
 
     /// As [`poll`](Self::poll). It never panics, but takes the GPU some time.

@@ -19,6 +19,7 @@ use crate::{
         custom::{Exposed, GpuSlice, PassContext},
         plan::{Dispatch, Op},
     },
+    panics::caught,
 };
 
 #[derive(Default)]
@@ -265,7 +266,10 @@ impl<'a, 's> Steps<'a, 's> {
                 job: at.group.job_type,
                 exposed: exposed.collect(),
             };
-            at.member(seat).run.inputs().customs[index](&mut context).map(|()| encoder.finish())
+            let pass = &at.member(seat).run.inputs().customs[index];
+            caught(|| pass(&mut context))
+                .unwrap_or_else(|panic| Err(panic.into()))
+                .map(|()| encoder.finish())
         });
         let failed = |error| layout.invalid_passes(format!("a custom pass failed: {error}"));
         self.script

@@ -49,6 +49,17 @@ impl Kernel {
         &self.module.entry_points[0]
     }
 
+    /// wgpu does not check this, and a driver need not. As in WebGPU, each variable is padded to 16 bytes.
+    pub fn check_workgroup_memory(&self, limits: &wgpu::Limits) -> Result<(), String> {
+        let variables = self.module.global_variables.iter().filter(|(_, variable)| variable.space == AddressSpace::WorkGroup);
+        let sizes = variables.map(|(_, variable)| self.module.types[variable.ty].inner.size(self.module.to_ctx()));
+        let (bytes, limit): (u64, _) = (sizes.map(|size| u64::from(size).next_multiple_of(16)).sum(), limits.max_compute_workgroup_storage_size);
+        if bytes > limit.into() {
+            return Err(format!("it takes {bytes} bytes of workgroup memory, and this device's limit is {limit}"));
+        }
+        Ok(())
+    }
+
     /// The entry point's inputs in order, with the members of struct arguments spread out.
     pub fn builtins(&self) -> Vec<(BuiltIn, Handle<Type>)> {
         let mut inputs = Vec::new();

@@ -8,8 +8,6 @@ mod matching;
 pub(crate) mod rewrite;
 pub(crate) mod sources;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use bevy::shader::ShaderDefVal;
 use naga::{Module, valid::Capabilities};
 
@@ -20,6 +18,7 @@ use crate::{
         layout::JobLayout,
         passes::{KernelKey, ShaderKey},
     },
+    panics::caught,
 };
 
 /// What a job type's passes use where they say nothing else.
@@ -70,13 +69,10 @@ impl Recipe<'_> {
         limits: &wgpu::Limits,
     ) -> Result<Program, ComputeError> {
         // naga_oil unwraps in many places that a user's text can reach.
-        catch_unwind(AssertUnwindSafe(|| {
-            self.build_or_panic(capabilities, limits)
-        }))
-        .unwrap_or_else(|_| {
+        caught(|| self.build_or_panic(capabilities, limits)).unwrap_or_else(|panic| {
             Err(self
                 .sources
-                .invalid("the shader compiler panicked on it".into()))
+                .invalid(format!("the shader compiler panicked on it: {panic}")))
         })
     }
 
@@ -118,7 +114,8 @@ impl Recipe<'_> {
             problem,
         })?;
         let kernel = Kernel::new(module, capabilities).map_err(invalid)?;
-        let problems = matching::check(layout, &kernel.module, &indices, is_own_shader);
+        kernel.check_workgroup_memory(limits).map_err(invalid)?;
+let problems = matching::check(layout, &kernel.module, &indices, is_own_shader);
         if !problems.is_empty() {
             return Err(mismatch(problems));
         }

@@ -14,8 +14,7 @@ use crate::{
         plan::{Dispatch, Extent, Op},
     },
     shader::{
-        Defaults, Recipe,
-        interface::Interface,
+        Defaults, Program, Recipe,
         sources::{Progress, ShaderAssets, SourceWatcher},
     },
 };
@@ -69,6 +68,7 @@ impl ShaderCheck {
             &JobLayout::new(job_name::<C>(), C::describe()),
             &Defaults::of::<C>(),
         )
+        .map(drop)
     }
 
     /// Checks every pass that `job` would run.
@@ -77,6 +77,12 @@ impl ShaderCheck {
     ///
     /// What a run of it would fail with.
     pub fn of_job<C: Compute>(&mut self, job: &C) -> Result<(), ComputeError> {
+        self.rewritten(job).map(drop)
+    }
+
+    /// As [`of_job`](Self::of_job), and returns the modules that wgpu would be given.
+    #[doc(hidden)]
+    pub fn rewritten<C: Compute>(&mut self, job: &C) -> Result<Vec<naga::Module>, ComputeError> {
         let fields = if C::has_signatures() {
             job.describe_own()
         } else {
@@ -88,36 +94,43 @@ impl ShaderCheck {
         let Some((plan, _)) = passes.compile(TypeId::of::<C>(), &layout, &[])? else {
             return self.main_pass(&layout, &defaults);
         };
+        let mut modules = Vec::new();
         plan.each_op(|op| {
             let Op::Dispatch(Dispatch { kernel, extent, .. }) = *op else {
                 return Ok(());
             };
-            match self
-                .reflect(&plan.kernels[kernel], &layout, &defaults)?
-                .0
-                .implied
-            {
+            let (program, _) = self.build(&plan.kernels[kernel], &layout, &defaults)?;
+            match &program.interface.implied {
                 Err(advice) if extent == Extent::Implied => Err(ComputeError::NoItemCount {
                     job: layout.name.clone(),
-                    advice,
+                    advice: advice.clone(),
                 }),
-                _ => Ok(()),
+                _ => {
+                    modules.extend(modules_of(program));
+                    Ok(())
+                }
             }
-        })
+        })?;
+        Ok(modules)
     }
 
-    fn main_pass(&mut self, layout: &JobLayout, defaults: &Defaults) -> Result<(), ComputeError> {
-        let (interface, shader) = self.reflect(&KernelKey::default(), layout, defaults)?;
-        interface.check_as_only_pass(layout, &shader)
+    fn main_pass(
+        &mut self,
+        layout: &JobLayout,
+        defaults: &Defaults,
+    ) -> Result<Vec<naga::Module>, ComputeError> {
+        let (program, shader) = self.build(&KernelKey::default(), layout, defaults)?;
+        program.interface.check_as_only_pass(layout, &shader)?;
+        Ok(modules_of(program).collect())
     }
 
     /// Also returns the shader's path.
-    fn reflect(
+    fn build(
         &mut self,
         key: &KernelKey,
         layout: &JobLayout,
         defaults: &Defaults,
-    ) -> Result<(Interface, String), ComputeError> {
+    ) -> Result<(Program, String), ComputeError> {
         let mut watcher = SourceWatcher::new(defaults.shader(key));
         let sources = self.0.update_until(|world| {
             let timeout = world.resource::<ComputeSettings>().shader_timeout;
@@ -138,7 +151,17 @@ impl ShaderCheck {
             defaults,
             layout,
         }
-        .build(Capabilities::all(), &wgpu::Limits::default())?;
-        Ok((program.interface, sources.main.path))
+        .build(Capabilities::all(), &wgpu::Limits { max_compute_workgroup_storage_size: u32::MAX, ..default() })?;
+        Ok((program, sources.main.path))
     }
+}
+
+fn modules_of(
+    Program {
+        alone: (_, alone),
+        fused,
+        ..
+    }: Program,
+) -> impl Iterator<Item = naga::Module> {
+    [alone].into_iter().chain(fused)
 }

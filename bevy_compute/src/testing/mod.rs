@@ -38,15 +38,28 @@ pub struct ComputeTest {
 }
 
 /// How a [`ComputeTest`] is set up.
-#[derive(Default)]
 pub struct TestOptions {
     /// Where shader paths are looked up.
     pub assets: AssetPlugin,
-    /// Which adapter to use, with which features and limits.
+    /// Which adapter to use, with which features and limits. By default it has all that it offers, and
+    /// with `WGPU_SETTINGS_PRIO=webgpu` in the environment only what every WebGPU device has.
     pub wgpu: WgpuSettings,
     /// Has Bevy compile its own pipelines in tasks, as it does in a game. It is off because some
     /// drivers crash if the process exits during one.
     pub async_pipelines: bool,
+}
+
+impl Default for TestOptions {
+    fn default() -> Self {
+        Self {
+            assets: default(),
+            wgpu: WgpuSettings {
+                features: wgpu::Features::empty(),
+                ..default()
+            },
+            async_pipelines: false,
+        }
+    }
 }
 
 impl ComputeTest {

@@ -163,7 +163,8 @@ impl<'w> Gatherer<'_, 'w> {
         let Some(view) = self.viewer.view(self.typed, job.entity) else {
             return found.gone.push(job.entity);
         };
-        (job.mode, job.placement) = (view.mode, view.placement);
+        job.set_mode(view.mode, u64::MAX);
+        job.placement = view.placement;
         job.notice(view.changed);
         job.notice_late_edits(view.data, self.rules, self.plans);
         let is_owed_a_run = match view.mode {

@@ -4,7 +4,10 @@
 //! one by one in the order that they were asked for. An observer can change anything, so a result
 //! that was not written, or whose component has changed since, is delivered right before its event.
 
-use std::mem::take;
+use std::{
+    mem::take,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+};
 
 use bevy::{ecs::change_detection::Tick, prelude::*};
 
@@ -102,22 +105,29 @@ fn announce_all(world: &mut World, arrivals: &mut [Arrivals], downloaded: &Downl
         order.sort_by_key(|(answer, ..)| answer.ticket);
     }
 
-    let untouched_at = world.change_tick();
+    let (untouched_at, mut first_panic) = (world.change_tick(), None);
     for (answer, written, typed) in order {
         // Running an observer advances the tick. Until one has, nothing can have changed.
         let nothing_ran = world.change_tick() == untouched_at;
         let intact = |written: &Written| {
             nothing_ran || changed_at(world, written.entity, typed) == Some(written.tick)
         };
-        let counted = written.is_some();
-        match written.take().filter(intact) {
-            Some(written) => (typed.trigger_computed)(world, written.entity, written.delivered),
-            None => _ = announce(world, typed, answer, counted, downloaded),
-        }
-        // An observer's commands take effect before the next event.
-        if world.change_tick() != untouched_at {
-            world.flush();
-        }
+        let (counted, written) = (written.is_some(), written.take().filter(intact));
+        let announced = catch_unwind(AssertUnwindSafe(|| {
+            match written {
+                Some(written) => (typed.trigger_computed)(world, written.entity, written.delivered),
+                None => _ = announce(world, typed, answer, counted, downloaded),
+            }
+            // An observer's commands take effect before the next event.
+            if world.change_tick() != untouched_at {
+                world.flush();
+            }
+        }));
+        first_panic = first_panic.or(announced.err());
+    }
+    // An observer's panic is the app's to handle, once every other run has had its answer.
+    if let Some(panic) = first_panic {
+        resume_unwind(panic);
     }
 }
 

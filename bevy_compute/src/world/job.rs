@@ -82,6 +82,8 @@ struct History {
     delivered: u64,
     /// Runs up to this number were built on one that failed, and fail with it.
     void: Option<(u64, Arc<ComputeError>)>,
+    /// A run that failed, whose edits are left to the one that had been described after it.
+    unsent: Option<Run>,
 }
 
 impl History {
@@ -143,6 +145,14 @@ impl Job {
         if self.seen.replace(changed) != Some(changed) {
             self.touched = true;
             self.rerun();
+        }
+    }
+
+    /// `requests` is how many were made before, or `u64::MAX` if that is not known. A run that it was
+    /// not owed while it was `Manual` does not go ahead of those.
+    pub fn set_mode(&mut self, mode: ComputeMode, requests: u64) {
+        if std::mem::replace(&mut self.mode, mode) == ComputeMode::Manual {
+            self.due_after = requests;
         }
     }
 
@@ -282,6 +292,29 @@ impl Job {
         (run.number <= *last).then_some(error)
     }
 
+    /// Readies a run that is about to be recorded, after one that may have failed.
+    pub fn catch_up(&mut self, run: &mut Run) {
+        self.failure = None;
+        let Some(failed) = self
+            .history
+            .as_mut()
+            .and_then(|history| history.unsent.take())
+        else {
+            return;
+        };
+        let own = run.uploads | run.zeroes;
+        (run.uploads, run.zeroes) = (
+            run.uploads | (failed.uploads - own),
+            run.zeroes | (failed.zeroes - own),
+        );
+        // Only a request can have a run described after it, and a request has a snapshot.
+        if let Some((snapshot, mut earlier)) = run.snapshot.as_mut().zip(failed.snapshot) {
+            (failed.uploads - own)
+                .iter()
+                .for_each(|index| snapshot[index] = std::mem::take(&mut earlier[index]));
+        }
+    }
+
     /// Notes that a run was not done. What it would have sent is left for the next.
     pub fn fail(&mut self, run: Option<&Run>, error: &Arc<ComputeError>) {
         self.failure = Some(error.clone());
@@ -289,10 +322,18 @@ impl Job {
             return;
         };
         let (replaced, once) = (run.uploads | run.zeroes, &run.plan().plan.once);
-        self.fields.unsent |= replaced;
-        // A run only carries what changed since the one before.
-        if self.voids(run).is_none() && !(replaced.is_empty() && once.is_empty()) {
-            self.history.get_or_insert_default().void = Some((self.runs, error.clone()));
+        if self.runs == run.number {
+            self.fields.unsent |= replaced;
+        } else {
+            // A run only carries what changed since the one before.
+            let (is_void, history) = (
+                self.voids(run).is_some(),
+                self.history.get_or_insert_default(),
+            );
+            history.unsent = Some(run.clone());
+            if !is_void && !once.is_empty() {
+                history.void = Some((self.runs, error.clone()));
+            }
         }
         if let Some(history) = &mut self.history {
             history.undo_once(|number| number == run.number);

@@ -20,6 +20,7 @@ use crate::{
         plan::{Inputs, Op, Plan},
     },
     executor::{IDLE_FRAMES, pipelines::Pipelines},
+    panics::caught,
 };
 
 /// Compiling is slow, so a plan that no job has is kept far longer than memory is.
@@ -81,7 +82,10 @@ impl Plans {
 
     /// Asks the job for its passes.
     pub fn replan(&self, job: &mut Job, data: &JobData, layout: &JobLayout, passes: &mut Passes) {
-        (self.passes)(data, passes);
+        if let Err(panic) = caught(|| (self.passes)(data, passes)) {
+            *passes = Passes::default();
+            passes.refuse(layout.invalid_passes(format!("they panicked: {panic}")));
+        }
         let compiled = passes.compile(self.job_type, layout, job.done_once());
         let is_main = matches!(compiled, Ok(None)) && layout.shared.is_empty();
         if is_main && job.plan().is_some_and(|plan| plan.id == self.main.id) {

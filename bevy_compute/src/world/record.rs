@@ -146,11 +146,17 @@ impl Recorder<'_> {
     fn record_unless_run<'w>(
         &mut self,
         batch: BatchId,
-        scheduled: Scheduled<'w>,
+        mut scheduled: Scheduled<'w>,
         layout: &JobLayout,
         unpatched: &Unpatched,
         admitted: &mut RunList<'w>,
     ) {
+        if let (Some(job), Action::Run(run)) = (
+            self.tables.job_mut(scheduled.command.job),
+            &mut scheduled.command.action,
+        ) {
+            job.catch_up(run);
+        }
         let obstacle = self.obstacle(&scheduled, unpatched);
         let Scheduled {
             command:

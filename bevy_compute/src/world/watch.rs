@@ -212,9 +212,8 @@ fn note_mode(
     mut compute: ResMut<ComputeWorld>,
 ) {
     if let Ok(&mode) = modes.get(insert.entity) {
-        compute
-            .tables()
-            .each_job_on(insert.entity, |job| job.mode = mode);
+        let (requests, tables) = (compute.tables().requests, compute.tables());
+        tables.each_job_on(insert.entity, |job| job.set_mode(mode, requests));
     }
 }
 

@@ -69,7 +69,7 @@ pub(crate) fn extract(
         let renderer = renderer.map(|renderer| renderer as &mut dyn Renderer);
         Frame {
             viewer: Viewer::new(world),
-            settings: world.resource(),
+            settings: world.get_resource().unwrap_or(&ComputeSettings::DEFAULT),
             tables,
             backend,
             renderer,
@@ -95,7 +95,9 @@ pub(crate) fn catch_up(compute: &mut ComputeWorld, renderer: &mut dyn Renderer) 
 
 pub(crate) fn publish_stats(world: &mut World) {
     let stats = world.resource::<ComputeWorld>().stats();
-    world.resource_mut::<ComputeStats>().set_if_neq(stats);
+    world
+        .get_resource_or_init::<ComputeStats>()
+        .set_if_neq(stats);
 }
 
 /// Nothing can run, but every job must still be told so.
