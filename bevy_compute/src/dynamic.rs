@@ -297,6 +297,7 @@ impl AsComputeBindGroup for DynamicJob {
             name: value.name.clone(),
             binding: None,
             codec: (value.codec)(),
+            declaration: default(),
             flags: self.flags(value),
         };
         self.values.iter().take(MAX_VALUES).map(describe).collect()

@@ -120,6 +120,9 @@ pub enum ComputeError {
     )]
     InRenderGraph { job: String, problem: &'static str },
 
+    /// A call for results at once was made in a browser. Nothing was sent.
+    #[error("a browser cannot wait for the GPU; use the call that returns a future")]
+    CannotBlock,
     /// A call depends on entities that are drawn on a surface, and has no world to render them in.
     #[error(
         "entities are waiting to be drawn on a surface, which takes the whole world; use \

@@ -13,6 +13,7 @@ extern crate self as bevy_compute;
 
 mod commands;
 mod declare;
+mod diagnostics;
 mod dynamic;
 mod error;
 mod executor;
@@ -27,10 +28,14 @@ mod sharing;
 mod stats;
 #[cfg(feature = "surfaces")]
 mod surface;
+#[cfg(not(target_arch = "wasm32"))]
 mod testing;
 mod world;
 
-pub use bevy_compute_derive::AsComputeBindGroup;
+pub use bevy_compute_derive::{AsComputeBindGroup, WgslType};
+
+#[cfg(not(target_arch = "wasm32"))]
+pub use crate::testing::{ComputeTest, ShaderCheck, TestOptions, check_shader};
 
 #[cfg(feature = "surfaces")]
 pub use crate::surface::{Blend, Canvas, Placement, Surface, SurfacePlugin, WorldSurfaceExt, argb};
@@ -42,18 +47,21 @@ pub use crate::{
         events::{ComputeFailed, ComputeRead, Computed, ImageRegion},
         field::{CopySrc, Elements, Field, IsCopySrc},
         gpu_vec::GpuVec,
+        insight::{JobStatus, Unfused, Wait},
         job::{AsComputeBindGroup, Compute},
         passes::{Count, Items, MAX_PASSES, Pass, Passes},
         policy::{ComputeDelivery, ComputeMode, ComputeOrder, ComputePlacement, ComputeSettings},
+        wgsl_type::WgslType,
     },
+    diagnostics::ComputeDiagnosticsPlugin,
     dynamic::{DynamicJob, DynamicValue},
     error::ComputeError,
     gpu::{Gpu, Pending, RequestRunExt, WorldGpuExt},
     plugin::{ComputeAppExt, ComputePlugin, ComputeSystems},
     png::save_png,
+    shader::declarations::binding_declarations,
     sharing::materials::ComputeMaterialPlugin,
     stats::ComputeStats,
-    testing::{ComputeTest, ShaderCheck, TestOptions, check_shader},
     world::{
         ComputeWorld,
         open::{AppWorld, ComputeExtract, ComputeInject},
@@ -61,17 +69,22 @@ pub use crate::{
     },
 };
 
+/// A browser's thread cannot wait, and hears of errors later.
+const IS_WEB: bool = cfg!(target_arch = "wasm32");
+
 /// What most programs need.
 pub mod prelude {
     pub use crate::{
-        AppendVec, AsComputeBindGroup, Compute, ComputeAppExt, ComputeDelivery, ComputeError,
-        ComputeFailed, ComputeMaterialPlugin, ComputeMode, ComputeOrder, ComputePlacement,
-        ComputePlugin, ComputeRead, ComputeSettings, ComputeStats, ComputeSystems, ComputeTest,
-        Computed, DynamicJob, Gpu, GpuVec, ImageRegion, Passes, Pending, RequestRunExt,
-        ShaderValue, WorldGpuExt, check_shader, save_png, wgsl,
+        AppendVec, AsComputeBindGroup, Compute, ComputeAppExt, ComputeDelivery,
+        ComputeDiagnosticsPlugin, ComputeError, ComputeFailed, ComputeMaterialPlugin, ComputeMode,
+        ComputeOrder, ComputePlacement, ComputePlugin, ComputeRead, ComputeSettings, ComputeStats,
+        ComputeSystems, Computed, DynamicJob, Gpu, GpuVec, ImageRegion, Passes, Pending,
+        RequestRunExt, ShaderValue, WgslType, WorldGpuExt, save_png, wgsl,
     };
     #[cfg(feature = "surfaces")]
     pub use crate::{Blend, Canvas, Placement, Surface, SurfacePlugin, WorldSurfaceExt, argb};
+    #[cfg(not(target_arch = "wasm32"))]
+    pub use crate::{ComputeTest, check_shader};
 }
 
 /// What generated code names. Not part of the API.
@@ -79,11 +92,14 @@ pub mod prelude {
 pub mod __private {
     pub use std::vec::Vec;
 
+    pub use bevy::render::render_resource::ShaderType;
+
     pub use crate::{
         declare::{
             codec::Codec,
             job::{FieldInfo, Flags, Kind},
             pick,
+            wgsl_type::{Declaration, Structs, Written},
         },
         shader::inline::inline_shader,
     };

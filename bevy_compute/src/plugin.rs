@@ -3,9 +3,12 @@
 use std::marker::PhantomData;
 
 use bevy::{
+    asset::{AssetTrackingSystems, publish_asset_server_diagnostics},
     ecs::{schedule::ScheduleLabel, system::ScheduleSystem},
+    input::InputSystems,
     prelude::*,
     render::RenderApp,
+    time::check_delayed_command_queues,
 };
 
 use crate::{
@@ -41,6 +44,9 @@ pub enum ComputeSystems {
     /// In [`PreUpdate`]: waits for the last frame's runs, writes their results into their
     /// components and triggers their events.
     Inject,
+    /// In [`PreUpdate`], after that: takes the measurements of
+    /// [`ComputeDiagnosticsPlugin`](crate::ComputeDiagnosticsPlugin).
+    Diagnose,
     /// In the render app's `RenderGraph`: submits the work placed
     /// [before the cameras](ComputePlacement::BeforeCameras), and writes meshes.
     BeforeCameras,
@@ -95,13 +101,19 @@ struct RuntimePlugin;
 impl Plugin for RuntimePlugin {
     fn build(&self, app: &mut App) {
         wiring::add_runtime(app.world_mut());
+        // It may wait for the GPU, so it comes after what Bevy has to do there.
+        let inject = wiring::inject
+            .after(AssetTrackingSystems)
+            .after(publish_asset_server_diagnostics)
+            .after(InputSystems)
+            .after(check_delayed_command_queues);
         app.register_type::<ComputeMode>()
             .register_type::<ComputeDelivery>()
             .register_type::<ComputePlacement>()
             .register_type::<ComputeOrder>()
             .register_type::<ComputeSettings>()
             .register_type::<ComputeStats>()
-            .add_systems(PreUpdate, wiring::inject.in_set(ComputeSystems::Inject));
+            .add_systems(PreUpdate, inject.in_set(ComputeSystems::Inject));
     }
 
     fn finish(&self, app: &mut App) {

@@ -1,5 +1,7 @@
 //! Counters of what the runtime has done.
 
+use std::time::Duration;
+
 use bevy::{
     ecs::{reflect::ReflectResource, resource::Resource},
     reflect::{Reflect, std_traits::ReflectDefault},
@@ -25,6 +27,8 @@ pub struct ComputeStats {
     pub bytes_uploaded: u64,
     /// Bytes of fields read back.
     pub bytes_downloaded: u64,
+    /// The time that the CPU has waited for the GPU.
+    pub waited: Duration,
     /// Buffers and bind groups created.
     pub objects_created: u64,
     /// Bytes of GPU buffers held now, staging memory included.

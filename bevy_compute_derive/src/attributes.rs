@@ -10,8 +10,8 @@ use syn::{
 use crate::errors::Errors;
 
 const STANDALONE_FLAGS: [&str; 2] = ["staging", "copy_src"];
-/// Options of Bevy's `AsBindGroup` for what is read from the shader here. They are accepted so that
-/// a struct moves over unchanged.
+/// Options of Bevy's `AsBindGroup` for what is read from the shader here. They only shape the
+/// declarations that a shader can import.
 const REFLECTED_OPTIONS: [&str; 7] = [
     "dimension",
     "sample_type",
@@ -64,6 +64,7 @@ impl Kind {
                 "copy_src",
                 "clear",
                 "dispatch",
+                "atomic",
                 "len",
                 "append",
             ],
@@ -87,7 +88,7 @@ pub struct Binding {
 
 /// Each flag keeps the token that set it, for errors to point at.
 #[derive(Default)]
-pub struct Flags(pub Vec<Flag>);
+pub struct Flags(pub Vec<Flag>, Vec<(Ident, String)>);
 
 pub struct Flag {
     pub name: Ident,
@@ -98,6 +99,14 @@ pub struct Flag {
 impl Flags {
     pub fn get(&self, name: &str) -> Option<&Flag> {
         self.0.iter().find(|flag| flag.name == name)
+    }
+
+    /// The value of one of Bevy's options.
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.1
+            .iter()
+            .find(|(own, _)| own == name)
+            .map(|(_, value)| &**value)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -112,7 +121,7 @@ impl Flags {
         let message = if !is_one_of(&name, Kind::Storage.flags()) {
             format!(
                 "unknown flag `{name}`; write `read_only`, `staging`, `copy_src`, `clear`, \
-                 `dispatch`, `len = field` or `append = field`"
+                 `dispatch`, `atomic`, `len = field` or `append = field`"
             )
         } else if self.has(&name.to_string()) {
             format!("`{name}` is given twice; remove one")
@@ -131,6 +140,14 @@ impl Flags {
             return parse_visibility(&name, input);
         }
         if kind.is_image() && is_one_of(&name, &REFLECTED_OPTIONS) {
+            let value = input
+                .parse::<Token![=]>()
+                .and_then(|_| input.parse::<TokenTree>());
+            self.1.extend(
+                value
+                    .ok()
+                    .map(|value| (name, value.to_string().replace('"', ""))),
+            );
             return Ok(());
         }
         let field = is_one_of(&name, &["len", "append"]).then(|| {

@@ -9,7 +9,8 @@ use crate::{
 /// The runtime keeps sets of bindings in a `u64`.
 const MAX_BINDINGS: usize = 64;
 
-const CONTRADICTIONS: [(&str, &str); 5] = [
+const CONTRADICTIONS: [(&str, &str); 6] = [
+    ("read_only", "atomic"),
     ("read_only", "clear"),
     ("read_only", "append"),
     ("append", "clear"),

@@ -6,6 +6,7 @@ use syn::{Member, Type, spanned::Spanned};
 
 use crate::{
     attributes::Kind,
+    image_type::image_type,
     model::{Bound, Job, name_of},
 };
 
@@ -100,6 +101,13 @@ fn describe(job: &Job, bound: &Bound) -> TokenStream {
     });
     let [read_only, staging, clear, dispatch] =
         ["read_only", "staging", "clear", "dispatch"].map(|flag| flags.has(flag));
+    let declaration = if binding.kind.is_image() {
+        let ty = image_type(binding);
+        quote!(::bevy_compute::__private::Declaration::Image(#ty))
+    } else {
+        let is_atomic = flags.has("atomic");
+        quote!((&&::bevy_compute::__private::pick::Pick::<#ty>::NEW).declaration(#is_atomic))
+    };
     let type_checks = type_checks(job, bound);
 
     quote! {{
@@ -108,6 +116,7 @@ fn describe(job: &Job, bound: &Bound) -> TokenStream {
             name: ::core::convert::From::from(#name),
             binding: ::core::option::Option::Some(#index),
             codec: #codec,
+            declaration: #declaration,
             flags: ::bevy_compute::__private::Flags {
                 kind: ::bevy_compute::__private::Kind::#kind,
                 read_only: #read_only,

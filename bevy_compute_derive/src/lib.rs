@@ -1,13 +1,15 @@
-//! The `AsComputeBindGroup` derive. Use it through `bevy_compute`, which documents it.
+//! The derives of `bevy_compute`. Use them through that crate, which documents them.
 //!
-//! A struct goes through four stages, one file each: `attributes` parses, `model` gathers,
+//! A job goes through four stages, one file each: `attributes` parses, `model` gathers,
 //! `checks` finds contradictions and `expand` writes the code.
 
 mod attributes;
 mod checks;
 mod errors;
 mod expand;
+mod image_type;
 mod model;
+mod wgsl_type;
 
 use proc_macro::TokenStream;
 use syn::{DeriveInput, parse_macro_input};
@@ -29,4 +31,12 @@ pub fn derive_as_compute_bind_group(input: TokenStream) -> TokenStream {
     let mut output = expand::expand(&job);
     output.extend(errors.into_compile_errors());
     output.into()
+}
+
+/// Lets a shader import this struct's declaration. See the trait of the same name.
+#[proc_macro_derive(WgslType, attributes(wgsl))]
+pub fn derive_wgsl_type(input: TokenStream) -> TokenStream {
+    wgsl_type::expand(parse_macro_input!(input))
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }

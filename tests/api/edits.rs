@@ -21,7 +21,16 @@ fn results_trip_change_detection_but_cause_no_run_or_upload() {
     let sent = rig.stats();
     assert_eq!(rig.frames(10), [Done(add(1, 1..101))]);
     assert_eq!(rig.world().resource::<Changes>().0, 2);
-    assert_eq!(rig.stats(), sent);
+    let work = |stats: ComputeStats| {
+        (
+            stats.runs,
+            stats.submits,
+            stats.bytes_uploaded,
+            stats.bytes_downloaded,
+            stats.objects_created,
+        )
+    };
+    assert_eq!(work(rig.stats()), work(sent));
 
     rig.edit(job).step = 2;
     assert_eq!(rig.frames(2), [Done(add(2, 3..103))]);

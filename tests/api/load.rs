@@ -42,8 +42,12 @@ fn churn(frames: usize) {
                 .with_gpu(|gpu| Ok(gpu.run_async(add(1, [1]))))
                 .unwrap();
             bench.frames(1);
+            let data: usize = jobs
+                .iter()
+                .map(|&job| 4 * bench.get::<Add>(job).data.capacity())
+                .sum();
             peak = [
-                peak[0].max(heap_bytes() as u64),
+                peak[0].max((heap_bytes() - data) as u64),
                 peak[1].max(bench.stats().bytes_held),
             ];
         }
@@ -109,7 +113,7 @@ fn ten_times_the_jobs_or_the_bytes_take_at_most_twelve_times_the_memory() {
             assert_eq!(bench.stats().bytes_held, 0);
             held
         };
-        for [usual, tenfold] in [[(2000, 256), (20_000, 256)], [(1, 1 << 20), (1, 10 << 20)]] {
+        for [usual, tenfold] in [[(2000, 512), (20_000, 512)], [(1, 1 << 20), (1, 10 << 20)]] {
             let (small, large) = (cost(usual.0, usual.1), cost(tenfold.0, tenfold.1));
             assert!(
                 large[0] <= 12 * small[0] && large[1] <= 12 * small[1],

@@ -1,16 +1,20 @@
 //! No system of ours has an order that is left to chance.
 
-use bevy::{core_pipeline::CorePipelinePlugin, input::InputPlugin, prelude::*, render::RenderApp};
+use bevy::{
+    core_pipeline::CorePipelinePlugin, ecs::schedule::ScheduleLabel, input::InputPlugin,
+    prelude::*, render::RenderApp,
+};
 use bevy_compute::prelude::*;
 
 use crate::support::{self, Add};
 
-/// Those that one of our systems is part of.
+/// Those that one of our systems is part of. We have none in `ExtractSchedule`, which cannot be built here.
 fn ambiguities(world: &mut World) -> Vec<String> {
     let labels: Vec<_> = world
         .resource::<Schedules>()
         .iter()
         .map(|(_, schedule)| schedule.label())
+        .filter(|&label| label != ExtractSchedule.intern())
         .collect();
     let mut found = Vec::new();
     for label in labels {
@@ -31,7 +35,7 @@ fn ambiguities(world: &mut World) -> Vec<String> {
                 .conflicting_systems()
                 .iter()
                 .map(|&(a, b, _)| format!("{label:?}: {} and {}", name(a), name(b)));
-            found.extend(pairs.filter(|pair| pair.contains("bevy_compute::")));
+            found.extend(pairs.filter(|pair| pair.contains(" bevy_compute::")));
         });
     }
     found
@@ -39,13 +43,13 @@ fn ambiguities(world: &mut World) -> Vec<String> {
 
 #[test]
 fn no_system_of_ours_is_ambiguous() {
-    let mut in_renderer = Vec::new();
     let mut test = support::start_with(default(), |app| {
         app.add_plugins((
             InputPlugin,
             CorePipelinePlugin,
             ComputePlugin::<Add>::default(),
             SurfacePlugin,
+            ComputeDiagnosticsPlugin,
         ));
         app.add_plugins((
             bevy::sprite::SpritePlugin,
@@ -55,7 +59,7 @@ fn no_system_of_ours_is_ambiguous() {
         app.add_plugins((ComputeMaterialPlugin::<ColorMaterial>::default(), Inspect));
     })
     .unwrap();
-    in_renderer.append(&mut test.app.world_mut().resource_mut::<Found>().0);
+    let in_renderer = test.app.world_mut().remove_resource::<Found>().unwrap().0;
     assert_eq!(
         [ambiguities(test.app.world_mut()), in_renderer].concat(),
         [""; 0]

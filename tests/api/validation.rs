@@ -32,8 +32,11 @@ impl Log for Listener {
             Relaxed,
         );
         // wgpu notes in a module made from text that it was WGSL, which older layers have not heard of.
-let is_the_layer_s_age = message.contains("Invalid source language operand");
-if record.level() == Level::Error && message.starts_with("VALIDATION") && !is_the_layer_s_age {
+        let is_the_layer_s_age = message.contains("Invalid source language operand");
+        if record.level() == Level::Error
+            && message.starts_with("VALIDATION")
+            && !is_the_layer_s_age
+        {
             // It comes on any thread, and wgpu catches a panic. The test harness would hide `eprintln`.
             let thread = std::thread::current();
             _ = writeln!(

@@ -7,7 +7,7 @@ use bevy::{
     shader::{ShaderDefVal, ShaderRef},
 };
 
-use super::{codec::Codec, passes::Passes};
+use super::{codec::Codec, passes::Passes, wgsl_type::Declaration};
 
 /// A struct whose fields are a compute shader's bindings. Derive it.
 ///
@@ -29,6 +29,7 @@ use super::{codec::Codec, passes::Passes};
 /// | `clear` | zeroed on the GPU before each run, for counters and sums |
 /// | `len = field` | an output as long as that array; never uploaded, and not sized by you |
 /// | `dispatch` | run one invocation for each element or texel of this field |
+/// | `atomic` | its `u32`s or `i32`s are atomic in the [declarations](crate#declare-once) that a shader can import |
 /// | `append = field` | an [`AppendVec`](crate::AppendVec) that the shader fills under that counter |
 ///
 /// Each storage field and image also gets a [`Field`](crate::Field) constant: `OUTPUT` for `output`, `FIELD_0` for `0`.
@@ -105,6 +106,7 @@ pub struct FieldInfo {
     /// `None` binds the shader's variable of the same name, whatever its address space.
     pub binding: Option<u32>,
     pub codec: Codec,
+    pub declaration: Declaration,
     pub flags: Flags,
 }
 

@@ -10,6 +10,7 @@ use super::{
     codec::{Backing, Codec},
     job::{AsComputeBindGroup, FieldInfo, Flags},
     shape::Shape,
+    wgsl_type::Declaration,
 };
 use crate::{
     ComputeError,
@@ -59,6 +60,7 @@ pub(crate) struct Member {
     pub position: usize,
     pub offset: usize,
     pub codec: Codec,
+    pub declaration: Declaration,
 }
 
 pub(crate) fn job_name<C>() -> String {
@@ -74,6 +76,7 @@ impl JobLayout {
                 position,
                 offset: 0,
                 codec: field.codec,
+                declaration: field.declaration,
             };
             match bindings
                 .iter_mut()

@@ -20,6 +20,7 @@ use super::{
     append_vec::AppendVec,
     codec::{Codec, Encodable, ShaderValue},
     gpu_vec::GpuVec,
+    wgsl_type::{Declaration, WgslType},
 };
 
 pub struct Pick<T>(PhantomData<T>);
@@ -93,6 +94,27 @@ impl<T: ShaderValue> StorageValue for T {
         Codec::uniform::<T>()
     }
 }
+
+pub trait PickDeclared {
+    fn declaration(&self, is_atomic: bool) -> Declaration;
+}
+
+impl<T: WgslType> PickDeclared for &Pick<T> {
+    fn declaration(&self, is_atomic: bool) -> Declaration {
+        Declaration::Buffer {
+            ty: T::write,
+            is_atomic,
+        }
+    }
+}
+
+pub trait PickUndeclared {
+    fn declaration(&self, _: bool) -> Declaration {
+        Declaration::Unknown
+    }
+}
+
+impl<T> PickUndeclared for Pick<T> {}
 
 /// `Kind` only keeps the impls apart.
 #[diagnostic::on_unimplemented(

@@ -10,6 +10,7 @@ use super::{
     copies::Copies,
     device::Device,
     pool::Chunk,
+    probes::Probed,
     script::Script,
 };
 
@@ -29,6 +30,7 @@ pub(super) struct Batch {
     pub answers: BTreeMap<u32, Answers>,
     /// Whether any of them says more than that a run is done, or has a recipient of its own.
     pub brings_news: bool,
+    pub probed: Probed,
     pub append_chunks: Vec<Chunk>,
     pub appends: Vec<PendingAppend>,
 }

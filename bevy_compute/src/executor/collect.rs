@@ -1,6 +1,6 @@
 //! Waits for submissions, and takes their answers.
 
-use std::time::Duration;
+use std::{mem::take, time::Duration};
 
 use bevy::{log::info_span, platform::time::Instant};
 
@@ -11,7 +11,7 @@ use super::{
     download::Downloaded,
     submission::Submission,
 };
-use crate::ComputeError;
+use crate::{ComputeError, IS_WEB};
 
 /// A wait spins for this long, and then sleeps for a small share of what it has already taken.
 const SPIN: Duration = Duration::from_millis(1);
@@ -37,21 +37,27 @@ impl Executor {
                 batch.brings_news || batch.answers.keys().any(|&table| is_observed(table));
             *due + u64::from(!is_heard) <= frame
         };
-        let due = self
-            .waited
-            .iter()
-            .rposition(is_due)
-            .map_or(0, |last| last + 1);
+        let due = match IS_WEB {
+            true => self
+                .waited
+                .iter()
+                .take_while(|submission| submission.is_complete())
+                .count(),
+            false => self
+                .waited
+                .iter()
+                .rposition(is_due)
+                .map_or(0, |last| last + 1),
+        };
         self.wait_until(|executor| executor.waited.range(..due).all(Submission::is_complete))?;
         let ready = std::iter::from_fn(|| {
             self.when_ready
                 .pop_front_if(|submission| submission.is_complete())
         });
         for Submission { mut batch, .. } in self.waited.drain(..due).chain(ready) {
-            let first_chunk = downloaded.extend(
-                std::mem::take(&mut batch.downloads),
-                &self.supplies.downloads,
-            );
+            take(&mut batch.probed).read(&batch.downloads, &self.device, &mut self.findings);
+            let first_chunk =
+                downloaded.extend(take(&mut batch.downloads), &self.supplies.downloads);
             if first_chunk > 0 {
                 batch
                     .each_answer()
@@ -70,15 +76,13 @@ impl Executor {
         self.wait_until(|executor| executor.waited.back().is_none_or(Submission::is_complete))?;
         let (mut taken, mut downloaded) = (Vec::new(), Downloaded::default());
         if let Some(Submission { batch, .. }) = self.waited.back_mut() {
+            take(&mut batch.probed).read(&batch.downloads, &self.device, &mut self.findings);
             batch.answers.retain(|_, answers| {
                 taken.extend(answers.list.extract_if(.., |answer| wanted(answer)));
                 !answers.list.is_empty()
             });
             if batch.answers.is_empty() {
-                downloaded.extend(
-                    std::mem::take(&mut batch.downloads),
-                    &self.supplies.downloads,
-                );
+                downloaded.extend(take(&mut batch.downloads), &self.supplies.downloads);
                 self.waited.pop_back();
             } else {
                 downloaded.borrow(&batch.downloads);
@@ -117,6 +121,7 @@ impl Executor {
             }
             self.fetch_appends();
             if done(self) {
+                self.stats.waited += start.elapsed();
                 return Ok(());
             }
             if start.elapsed() >= SPIN {
@@ -144,7 +149,7 @@ impl Executor {
             if batch.appends.is_empty() || !progress.is_done() || progress.error.get().is_some() {
                 continue;
             }
-            let (appends, mapped) = (std::mem::take(&mut batch.appends), batch.downloads.len());
+            let (appends, mapped) = (take(&mut batch.appends), batch.downloads.len());
             let (script, bytes) = appends::plan(
                 &appends,
                 &mut batch.answers,

@@ -11,13 +11,15 @@ use std::{
 use bevy::{
     platform::time::Instant,
     render::renderer::{RenderAdapter, RenderDevice, RenderQueue},
-    tasks::futures::now_or_never,
+    tasks::{AsyncComputeTaskPool, futures::now_or_never},
 };
 use naga::valid::Capabilities;
-use wgpu::{BufferDescriptor, BufferUsages, ErrorFilter, TextureFormat, TextureFormatFeatures};
+use wgpu::{
+    BufferDescriptor, BufferUsages, ErrorFilter, TextureFormat, TextureFormatFeatures, WasmNotSend,
+};
 
 use crate::{
-    ComputeError,
+    ComputeError, IS_WEB,
     declare::{job::Kind, layout::Binding},
     panics::caught,
 };
@@ -31,6 +33,8 @@ pub(crate) struct Device {
     pub capabilities: Capabilities,
     /// Differs from that of any device before it.
     pub epoch: u64,
+    /// There once passes are timed.
+    pub queries: Option<wgpu::QuerySet>,
     meter: Arc<Meter>,
 }
 
@@ -60,30 +64,61 @@ impl Device {
                 downlevel,
             ),
             epoch: meter.devices.fetch_add(1, Relaxed),
+            queries: None,
             meter,
         }
     }
 
-    /// Runs `work`, and returns the first error that wgpu raised on this thread meanwhile.
+    /// Runs `work`, and returns the first error that wgpu raised on this thread meanwhile. A browser
+    /// tells too late for that, and refuses the submit that uses what was made instead.
     pub fn checked<T>(&self, work: impl FnOnce() -> T) -> Result<T, wgpu::Error> {
+        let (value, error) = self.scoped(work);
+        now_or_never(error).flatten().map_or(Ok(value), Err)
+    }
+
+    /// As [`checked`](Self::checked), and tells `hear` of the outcome: at once, or in a browser later.
+    pub fn checked_then<T>(
+        &self,
+        work: impl FnOnce() -> T,
+        hear: impl FnOnce(Option<wgpu::Error>) + Send + 'static,
+    ) -> T {
+        let (value, error) = self.scoped(work);
+        let heard = async { hear(error.await) };
+        if IS_WEB {
+            AsyncComputeTaskPool::get().spawn(heard).detach()
+        } else {
+            _ = now_or_never(heard)
+        }
+        value
+    }
+
+    fn scoped<T, F: FnOnce() -> T>(
+        &self,
+        work: F,
+    ) -> (
+        T,
+        impl Future<Output = Option<wgpu::Error>> + WasmNotSend + 'static + use<T, F>,
+    ) {
         let filters = [
             ErrorFilter::Internal,
             ErrorFilter::OutOfMemory,
             ErrorFilter::Validation,
         ];
-        let scopes = filters.map(|filter| self.raw.push_error_scope(filter));
+        let [outer, middle, inner] = filters.map(|filter| self.raw.push_error_scope(filter));
         let value = work();
-        let errors = scopes
-            .into_iter()
-            .rev()
-            .map(|scope| now_or_never(scope.pop()).flatten());
-        errors.fold(None, Option::or).map_or(Ok(value), Err)
+        let [first, second, third] = [inner, middle, outer].map(wgpu::ErrorScopeGuard::pop);
+        (value, async {
+            first.await.or(second.await).or(third.await)
+        })
     }
 
     /// Fires the callbacks of work that is done. False if it finds the device lost.
     ///
     /// It does not wait: wgpu would hold up the render thread's submits meanwhile.
     pub fn poll(&self) -> bool {
+        if IS_WEB {
+            return true;
+        }
         if cfg!(panic = "abort") {
             // Empty submits that came faster than the GPU takes them would delay the next real one.
             let start = Instant::now();
@@ -105,6 +140,10 @@ impl Device {
     /// Bevy owns the only lost-device callback and acts on it a frame later, which is too late for
     /// code that waits. WebGPU has a lost device raise no errors, so this asks for one.
     pub fn is_lost(&self) -> bool {
+        // There nothing waits, and a loss shows as a download that fails.
+        if IS_WEB {
+            return false;
+        }
         let invalid = BufferDescriptor {
             label: None,
             size: 0,

@@ -7,6 +7,7 @@ use super::{
     bind_groups::{Bound, Resource},
     copies::Copies,
     device::GpuBuffer,
+    group::Runs,
     pipelines::{Pipeline, Pipelines},
     places::{Seat, Where},
     pool::Room,
@@ -15,7 +16,8 @@ use super::{
     upload::in_pieces,
 };
 use crate::{
-    ComputeError,
+    ComputeError, Unfused,
+    commands::JobId,
     declare::plan::{Dispatch, Extent},
     shader::rewrite::{
         Packing,
@@ -153,12 +155,19 @@ impl<'a> Steps<'a, '_> {
 
     /// Runs fuse when they bind the same buffers and textures.
     fn drafts(
-        &self,
+        &mut self,
         dispatch: &Dispatch,
         kernel: &'a Pipelines,
     ) -> Result<Vec<Draft<'a>>, ComputeError> {
         let (at, interface) = (&self.at, &kernel.interface);
-        let fused = kernel.fused.as_ref().filter(|_| at.group.fusion);
+        let fused = if at.group.fusion {
+            kernel.fused.as_ref()
+        } else {
+            Err(&Unfused::TurnedOff)
+        };
+        let (origins, has_company) = (&mut self.supplies.probes.origins, Runs::count(at.spans) > 1);
+        let mut note = |reason| self.supplies.unfused.extend(has_company.then_some(reason));
+        let fused = fused.inspect_err(|&&reason| note(reason)).ok();
         let (mut drafts, mut work) = (Vec::new(), Vec::with_capacity(at.spans.len()));
         let (count, max_layers) = (
             at.group.items(dispatch)?,
@@ -182,9 +191,12 @@ impl<'a> Steps<'a, '_> {
                 count if count < ALONE_FROM_ITEMS && fused.is_some() => {
                     work.extend(in_lots_of((MAX_UNITS / interface.units(items)) as u32));
                 }
-                _ => drafts.extend(
-                    in_lots_of(1).map(|work| draft(at, max_layers, kernel, &kernel.alone, &[work])),
-                ),
+                _ => {
+                    fused.inspect(|_| note(Unfused::Large));
+                    drafts.extend(in_lots_of(1).map(|work| {
+                        draft(at, max_layers, origins, kernel, &kernel.alone, &[work])
+                    }));
+                }
             }
         }
         let identities = |work: &Work| {
@@ -202,6 +214,7 @@ impl<'a> Steps<'a, '_> {
         };
         let all_alike = work.is_sorted_by(|a, b| identities(a).eq(identities(b)));
         if !all_alike {
+            note(Unfused::DifferentMemory);
             work.sort_by(|a, b| identities(a).cmp(identities(b)));
         }
 
@@ -221,6 +234,7 @@ impl<'a> Steps<'a, '_> {
                 drafts.push(draft(
                     at,
                     max_layers,
+                    origins,
                     kernel,
                     fused
                         .filter(|_| together.len() > 1 || together[0].runs > 1)
@@ -249,7 +263,20 @@ impl<'a> Steps<'a, '_> {
         } else {
             table_bytes
         };
+        let report = interface
+            .report_index
+            .map(|_| self.supplies.probes.report_buffer(self.device))
+            .transpose()?;
         let mut bound = SmallVec::<[Bound; 8]>::new();
+        bound.extend(
+            interface
+                .report_index
+                .zip(report.as_ref().map(|buffer| Resource::Buffer {
+                    buffer,
+                    offset: 0,
+                    size: buffer.size(),
+                })),
+        );
         bound.push((
             interface.table_index,
             Resource::Buffer {
@@ -336,6 +363,7 @@ impl<'a> Steps<'a, '_> {
 fn draft<'a>(
     at: &Where,
     max_layers: u32,
+    origins: &mut Vec<JobId>,
     kernel: &Pipelines,
     pipeline: &'a Pipeline,
     work: &[Work],
@@ -356,10 +384,20 @@ fn draft<'a>(
             .buffers
             .iter()
             .map(|used| at.slice(first, used.binding));
+        let origin = kernel.interface.report_index.map(|_| {
+            let seats = row.iter().flat_map(|&Work { first, runs, .. }| {
+                (first.nth..first.nth + runs).map(move |nth| Seat { nth, ..first })
+            });
+            let number = origins.len() as u32;
+            origins.extend(seats.map(|seat| at.member(seat).job));
+            [number, 1]
+        });
         writer.push(
             runs,
             items,
-            slices.map(|slice| slice.map_or([0, 0], |slice| [slice.start, slice.len])),
+            slices
+                .map(|slice| slice.map_or([0, 0], |slice| [slice.start, slice.len]))
+                .chain(origin),
         );
     }
     let (table, workgroups, layers) = writer.finish(max_layers);

@@ -18,6 +18,7 @@ pub(crate) mod meshes;
 pub(crate) mod pipelines;
 mod places;
 mod pool;
+pub(crate) mod probes;
 mod reads;
 mod scatter;
 mod script;
@@ -30,8 +31,9 @@ mod vecs;
 mod wave;
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
+    time::Duration,
 };
 
 use wgpu::BufferUsages;
@@ -45,14 +47,16 @@ use self::{
     device::Device,
     memory::Memory,
     meshes::{MeshWrite, Meshes},
+    pipelines::PassName,
     pool::{Pool, Scratch},
+    probes::{Findings, Probes},
     scatter::Scatter,
     script::Script,
     submission::{GraphSubmits, Progress, Submission, Submit},
     upload::Uploader,
 };
 use crate::{
-    ComputeDelivery, ComputeError, ComputePlacement, ComputeStats, commands::Patches,
+    ComputeDelivery, ComputeError, ComputePlacement, ComputeStats, Unfused, commands::Patches,
     schedule::BatchId,
 };
 
@@ -65,6 +69,7 @@ pub(crate) struct Executor {
     pub memory: Memory,
     pub stats: ComputeStats,
     pub graph: GraphSubmits,
+    pub findings: Findings,
     supplies: Supplies,
     /// This frame's.
     batches: BTreeMap<BatchId, Batch>,
@@ -82,6 +87,9 @@ struct Supplies {
     params: Scratch,
     scratch: Scratch,
     scatter: Scatter,
+    probes: Probes,
+    /// What kept the runs of the latest group apart.
+    unfused: BTreeSet<Unfused>,
     bind_groups: BindGroups,
     meshes: Meshes,
     /// Lists that were announced this frame. New memory for a long one would be slow to touch.
@@ -122,6 +130,8 @@ impl Executor {
                 BufferUsages::COPY_SRC | BufferUsages::STORAGE,
             ),
             scatter: Scatter::new(),
+            probes: Probes::default(),
+            unfused: BTreeSet::new(),
             answers: Vec::new(),
             bind_groups: BindGroups::default(),
             meshes: Meshes::default(),
@@ -131,6 +141,7 @@ impl Executor {
             memory: Memory::default(),
             stats,
             graph: GraphSubmits::default(),
+            findings: Findings::default(),
             supplies,
             batches: BTreeMap::new(),
             waited: VecDeque::new(),
@@ -163,7 +174,7 @@ impl Executor {
             scatter,
             bind_groups,
             meshes,
-            answers: _,
+            ..
         } = &mut self.supplies;
         uploader.end_frame();
         [downloads, appends]
@@ -240,6 +251,18 @@ impl Executor {
             .sum()
     }
 
+    pub fn take_unfused(&mut self) -> BTreeSet<Unfused> {
+        std::mem::take(&mut self.supplies.unfused)
+    }
+
+    /// Passes are timed from the first call on.
+    pub fn take_pass_times(&mut self) -> Vec<(Arc<PassName>, Duration)> {
+        if self.device.queries.is_none() {
+            self.device.queries = probes::create_queries(&self.device);
+        }
+        std::mem::take(&mut self.findings.times)
+    }
+
     pub fn take_mesh_writes(&mut self) -> Vec<MeshWrite> {
         std::mem::take(&mut self.supplies.meshes.writes)
     }
@@ -255,8 +278,18 @@ impl Executor {
                 graph.push(placement, submit)
             }
         };
-        let mut last = None;
+        let (mut last, origins) = (
+            None,
+            std::mem::take(&mut self.supplies.probes.origins).into(),
+        );
         for (id, mut batch) in std::mem::take(&mut self.batches) {
+            // With no memory to read them into, they are lost and the runs go on.
+            _ = self.supplies.probes.close(
+                &mut batch,
+                &origins,
+                &self.supplies.downloads,
+                &self.device,
+            );
             let (commands, progress) = (batch.take_commands(), Arc::<Progress>::default());
             self.stats.submits += u64::from(commands.is_some());
             send(

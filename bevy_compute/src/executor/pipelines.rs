@@ -1,6 +1,9 @@
 //! The pipelines of one kernel.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+};
 
 use bevy::shader::ValidateShader;
 use naga::Module;
@@ -11,7 +14,7 @@ use wgpu::{
 
 use super::device::Device;
 use crate::{
-    ComputeError,
+    ComputeError, IS_WEB, Unfused,
     shader::{
         Program, Recipe,
         interface::{Interface, Used},
@@ -24,7 +27,15 @@ pub(crate) struct Pipelines {
     pub shader: String,
     pub interface: Interface,
     pub(super) alone: Pipeline,
-    pub(super) fused: Option<Pipeline>,
+    pub(super) fused: Result<Pipeline, Unfused>,
+    pub(super) name: Arc<PassName>,
+    /// What wgpu made of each pipeline. A browser takes a while to say.
+    verdicts: Vec<Arc<OnceLock<Option<String>>>>,
+}
+
+pub(crate) struct PassName {
+    pub job: String,
+    pub entry_point: String,
 }
 
 pub(super) struct Pipeline {
@@ -39,6 +50,7 @@ impl Pipelines {
             interface,
             alone,
             fused,
+            entry_point,
             constants,
         } = recipe.build(device.capabilities, &device.limits)?;
         interface
@@ -50,22 +62,72 @@ impl Pipelines {
             .iter()
             .map(|(name, value)| (name.as_str(), *value))
             .collect();
-        let create = |(packing, module)| {
-            let create =
-                || Pipeline::new(module, packing, &interface, &constants, recipe, &device.raw);
-            device
-                .checked(create)
-                .map_err(|error| recipe.sources.invalid(error.to_string()))
+        let name = Arc::new(PassName {
+            job: recipe.layout.name.clone(),
+            entry_point,
+        });
+        let (label, mut verdicts) = (format!("{}: {}", name.job, name.entry_point), Vec::new());
+        let mut create = |(packing, module)| {
+            let verdict: Arc<OnceLock<_>> = Arc::clone(verdicts.push_mut(Arc::default()));
+            device.checked_then(
+                || {
+                    Pipeline::new(
+                        module,
+                        packing,
+                        &interface,
+                        &constants,
+                        (recipe, &label),
+                        &device.raw,
+                    )
+                },
+                move |error| _ = verdict.set(error.map(|error| cause_of(&error))),
+            )
         };
+        let (alone, fused) = (
+            create(alone),
+            fused.map(|module| create((Packing::Fused, module))),
+        );
         Ok(Self {
             shader: recipe.sources.main.path.clone(),
-            alone: create(alone)?,
-            fused: fused
-                .map(|module| create((Packing::Fused, module)))
-                .transpose()?,
             interface,
+            alone,
+            fused,
+            name,
+            verdicts,
         })
     }
+
+    /// `None` until it is known whether they can be used.
+    pub fn verdict(&self) -> Option<Result<(), ComputeError>> {
+        let verdicts: Vec<_> = self
+            .verdicts
+            .iter()
+            .map(|verdict| verdict.get())
+            .collect::<Option<_>>()?;
+        let message = verdicts.into_iter().flatten().next().cloned();
+        Some(message.map_or(Ok(()), |message| {
+            Err(ComputeError::ShaderInvalid {
+                shader: self.shader.clone(),
+                message,
+            })
+        }))
+    }
+}
+
+/// Without the calls that wgpu was in, or the source that a browser shows. Those are the rewritten shader's.
+fn cause_of(error: &wgpu::Error) -> String {
+    if IS_WEB {
+        return error
+            .to_string()
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+    }
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| {
+        error.source()
+    });
+    causes.last().map(ToString::to_string).unwrap_or_default()
 }
 
 fn check_format(used: &Used, device: &Device) -> Result<(), ComputeError> {
@@ -110,7 +172,7 @@ impl Pipeline {
         packing: Packing,
         interface: &Interface,
         constants: &[(&str, f64)],
-        recipe: &Recipe,
+        (recipe, label): (&Recipe, &str),
         device: &wgpu::Device,
     ) -> Self {
         let entry = |binding, ty| BindGroupLayoutEntry {
@@ -136,13 +198,19 @@ impl Pipeline {
                 )
             })
             .chain([entry(interface.table_index, uniform)])
+            .chain(interface.report_index.map(|index| {
+                entry(
+                    index,
+                    buffer(BufferBindingType::Storage { read_only: false }),
+                )
+            }))
             .chain(
                 (packing == Packing::Fused)
                     .then(|| entry(interface.head_index, buffer(BufferBindingType::Uniform))),
             )
             .collect();
 
-        let label = Some(&*recipe.layout.name);
+        let label = Some(label);
         let checks = wgpu::ShaderRuntimeChecks {
             force_loop_bounding: matches!(
                 recipe.sources.main.validate_shader,

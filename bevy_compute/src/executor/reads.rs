@@ -52,7 +52,13 @@ impl Executor {
             return Ok(Outcome::ReadImage(Box::new(image)));
         }
 
-        let field = || layout.bindings[binding].name.clone();
+        let name = &layout.bindings[binding].name;
+        let field = || {
+            name.strip_prefix("Bare::")
+                .filter(|_| job.is_loose())
+                .unwrap_or(name)
+                .to_owned()
+        };
         // A bare read's layout does not know the element type.
         let vec = inputs.vec(binding);
         let shape = layout.bindings[binding].shape;
@@ -60,6 +66,17 @@ impl Executor {
             stride: vec.map_or(shape.stride, |vec| vec.stride),
             ..shape
         };
+        let (bytes, limit) = (
+            vec.map_or(0, |vec| shape.bytes(vec.state().len) as u64),
+            device.max_storage_bytes(),
+        );
+        if bytes > limit {
+            return Err(ComputeError::TooLarge {
+                field: field(),
+                bytes,
+                limit,
+            });
+        }
         let slice = memory.slice(
             Owner {
                 job,

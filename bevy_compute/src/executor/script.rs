@@ -9,6 +9,7 @@ use super::{
     copies::Copies,
     device::{Device, GpuBuffer},
     image_download::TexelCopy,
+    pipelines::PassName,
     textures::copy_texture,
 };
 
@@ -28,7 +29,7 @@ pub(super) enum Workgroups {
 pub(super) enum Line {
     Copies(Copies),
     /// Shared, as a repeat says the same again.
-    Calls(Arc<[Call]>),
+    Calls(Arc<PassName>, Arc<[Call]>),
     /// A dispatch that stands for copies.
     Moves(Call),
     CopyTexture {
@@ -46,7 +47,7 @@ impl Script {
     pub fn push(&mut self, line: Line) {
         match &line {
             Line::Copies(copies) if copies.is_empty() => {}
-            Line::Calls(calls) if calls.is_empty() => {}
+            Line::Calls(_, calls) if calls.is_empty() => {}
             _ => self.0.push(line),
         }
     }
@@ -63,7 +64,7 @@ impl Script {
         self.0
             .iter()
             .map(|line| {
-                if let Line::Calls(calls) = line {
+                if let Line::Calls(_, calls) = line {
                     calls.len() as u64
                 } else {
                     0
@@ -82,14 +83,19 @@ impl Script {
                     .iter()
                     .for_each(|copy| copy.encode(batch.encoder(device))),
                 Line::Custom(commands) => batch.insert(commands),
-                Line::Moves(call) => call.encode(&mut begin_pass(label, batch, device), device),
-                Line::Calls(_) => {
-                    let mut pass = begin_pass(label, batch, device);
-                    let mut line = Some(line);
-                    while let Some(Line::Calls(calls)) = line {
+                Line::Moves(call) => {
+                    call.encode(&mut begin_pass(label, None, batch, device), device)
+                }
+                Line::Calls(ref name, _) => {
+                    let (name, timestamps) = (name.clone(), batch.probed.time(name, device));
+                    // Timestamps are written between passes.
+                    let is_timed = timestamps.is_some();
+                    let joins = |line: &Line| matches!(line, Line::Calls(next, _) if !is_timed || Arc::ptr_eq(next, &name));
+                    let (mut pass, mut line) =
+                        (begin_pass(label, timestamps, batch, device), Some(line));
+                    while let Some(Line::Calls(_, calls)) = line {
                         calls.iter().for_each(|call| call.encode(&mut pass, device));
-
-                        line = lines.next_if(|line| matches!(line, Line::Calls(_)));
+                        line = lines.next_if(joins);
                     }
                 }
             }
@@ -97,10 +103,15 @@ impl Script {
     }
 }
 
-fn begin_pass<'a>(label: &str, batch: &'a mut Batch, device: &Device) -> wgpu::ComputePass<'a> {
+fn begin_pass<'a>(
+    label: &str,
+    timestamp_writes: Option<wgpu::ComputePassTimestampWrites>,
+    batch: &'a mut Batch,
+    device: &Device,
+) -> wgpu::ComputePass<'a> {
     let descriptor = wgpu::ComputePassDescriptor {
         label: Some(label),
-        timestamp_writes: None,
+        timestamp_writes,
     };
     batch.encoder(device).begin_compute_pass(&descriptor)
 }

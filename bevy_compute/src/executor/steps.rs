@@ -141,7 +141,10 @@ impl<'a, 's> Steps<'a, 's> {
         };
         self.script
             .push(Line::Copies(self.indirect_copies(dispatch, &calls)));
-        self.script.push(Line::Calls(calls));
+        self.script.push(Line::Calls(
+            self.at.group.kernels[dispatch.kernel].name.clone(),
+            calls,
+        ));
         Ok(())
     }
 

@@ -68,7 +68,7 @@ impl Progress {
                 Ok(commands) => commands,
                 Err(error) => return submitted(Err(refused(error))),
             };
-            let result = device.checked(|| {
+            let submit = || {
                 if let Some(commands) = commands {
                     device.queue.submit(commands);
                     device
@@ -82,8 +82,10 @@ impl Progress {
                         mapped(result.or(Err(ComputeError::DeviceLost)))
                     });
                 }
+            };
+            device.checked_then(submit, |error| {
+                submitted(error.map(refused).map_or(Ok(()), Err))
             });
-            submitted(result.map_err(refused));
         })
     }
 }

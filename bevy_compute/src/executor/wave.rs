@@ -179,7 +179,13 @@ impl Executor {
         batch.add_beside(&group.layout.name, [before, script, after]);
         supplies.meshes.writes.extend(mesh_writes);
         let table = lists[0].members[0].job.table;
-        batch.brings_news |= !group.staged().is_empty() || lists.iter().any(Runs::any_is_awaited);
+        batch.probed.prints |= group
+            .kernels
+            .iter()
+            .any(|kernel| kernel.interface.report_index.is_some());
+        batch.brings_news |= batch.probed.prints
+            || !group.staged().is_empty()
+            || lists.iter().any(Runs::any_is_awaited);
         let first = batch.answer_all(
             table,
             Answers {

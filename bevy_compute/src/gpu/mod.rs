@@ -20,7 +20,7 @@ use bevy::{
 pub use self::pending::Pending;
 use crate::{
     Compute, ComputeError, ComputeFailed, ComputeSettings, ComputeStats, ComputeWorld, Elements,
-    Field, ImageField, ImageRegion, commands::Part, declare::layout::job_name,
+    Field, ImageField, ImageRegion, JobStatus, Unfused, commands::Part, declare::layout::job_name,
     world::request::Target,
 };
 
@@ -97,6 +97,22 @@ impl Gpu<'_> {
     /// See [`ComputeWorld::is_ready`].
     pub fn is_ready<C: Compute>(&self) -> Result<bool, ComputeError> {
         self.compute.is_ready::<C>()
+    }
+
+    /// Where the job on `entity` stands, and so why it has not run. An edit is not seen until the end
+    /// of its frame.
+    ///
+    /// # Errors
+    ///
+    /// [`ComputeError::NotAJob`] or [`ComputeError::NoPlugin`].
+    pub fn status<C: Compute>(&self, entity: Entity) -> Result<JobStatus, ComputeError> {
+        self.compute.status::<C>(entity)
+    }
+
+    /// What kept the jobs of type `C` from sharing their dispatches, in the last frame that any ran.
+    /// Empty if nothing did.
+    pub fn why_not_fused<C: Compute>(&self) -> Vec<Unfused> {
+        self.compute.why_not_fused::<C>()
     }
 
     /// The counters as they are at this moment.

@@ -57,9 +57,14 @@ pub(super) fn plain_name(name: Option<&str>) -> &str {
         .map_or(name, |(plain, _)| plain)
 }
 
-/// The name that a function of `bevy_compute`'s own library has in a composed module.
-pub(super) fn library_name(function: &str) -> String {
-    Composer::decorated_name(Some("bevy_compute"), function)
+/// Whether it is where the library's functions leave what is printed.
+pub(super) fn is_report(variable: &naga::GlobalVariable) -> bool {
+    variable.name == Some(library_name("report"))
+}
+
+/// The name that an item of `bevy_compute`'s own library has in a composed module.
+pub(super) fn library_name(item: &str) -> String {
+    Composer::decorated_name(Some("bevy_compute"), item)
 }
 
 /// What naga_oil does not carry over intact when it copies a module.

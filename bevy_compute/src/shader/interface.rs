@@ -9,14 +9,17 @@ use wgpu::{
     BindingType, BufferBindingType, StorageTextureAccess, TextureSampleType, TextureViewDimension,
 };
 
-use super::{compose::plain_name, kernel::Kernel};
-use crate::ComputeError;
+use super::{
+    compose::{is_report, plain_name},
+    kernel::Kernel,
+};
 use crate::declare::{
     binding_set::BindingSet,
     job::Kind,
     layout::{Binding, JobLayout},
     shape::ShapeKind,
 };
+use crate::{ComputeError, Unfused};
 
 pub(crate) struct Interface {
     /// The buffers that the entry point uses, in the order of the job table's columns.
@@ -30,9 +33,11 @@ pub(crate) struct Interface {
     /// Two `@binding` numbers that it does not use: for the job table, and for its start as a uniform.
     pub table_index: u32,
     pub head_index: u32,
+    /// The `@binding` number of the buffer that it prints and asserts to, if it does.
+    pub report_index: Option<u32>,
     pub workgroup_size: UVec3,
     pub unit: Unit,
-    pub fusable: bool,
+
     /// The binding whose extent is the item count when a pass names none; `None` for a single
     /// item. The error says what to add.
     pub implied: Result<Option<usize>, String>,
@@ -123,15 +128,19 @@ impl Interface {
             written,
             table_index,
             head_index,
+            report_index: kernel
+                .module
+                .global_variables
+                .iter()
+                .find(|(_, variable)| is_report(variable))
+                .and_then(|(_, variable)| Some(variable.binding?.binding)),
             workgroup_size,
             unit: match workgroup_size.y * workgroup_size.z {
                 _ if kernel.cooperates() => Unit::Workgroup,
                 1 => Unit::Invocation,
                 _ => Unit::Tile,
             },
-            fusable: buffers
-                .iter()
-                .all(|used| layout.bindings[used.binding].shape.kind != ShapeKind::Tailed),
+
             implied: implied(layout, workgroup_size, uniforms),
             buffers,
             images,
@@ -173,6 +182,30 @@ impl Interface {
             }),
             Ok(_) => Ok(()),
         }
+    }
+
+    /// The job table has a column for each buffer, and one for the run's number if it prints.
+    pub fn columns(&self) -> usize {
+        self.buffers.len() + usize::from(self.report_index.is_some())
+    }
+
+    /// Says what keeps jobs from sharing a dispatch of it, if anything does.
+    pub(super) fn check_fusion(
+        &self,
+        layout: &JobLayout,
+        limits: &wgpu::Limits,
+    ) -> Result<(), Unfused> {
+        if self
+            .buffers
+            .iter()
+            .any(|used| layout.bindings[used.binding].shape.kind == ShapeKind::Tailed)
+        {
+            return Err(Unfused::StructEndsInArray);
+        }
+        // Fused, the uniforms and the job table are storage buffers too.
+        (self.columns() < limits.max_storage_buffers_per_shader_stage as usize)
+            .then_some(())
+            .ok_or(Unfused::TooManyBindings)
     }
 
     /// How many units a job of `items` takes.

@@ -4,8 +4,11 @@ use naga::{
     AddressSpace, Binding, Block, BuiltIn, EntryPoint, Function, Handle, Module, ShaderStage,
     Statement, Type, TypeInner,
     compact::{KeepUnused, compact},
+    proc::Layouter,
     valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
 };
+
+use super::compose::plain_name;
 
 /// A valid module with one entry point and nothing that it does not use.
 pub(super) struct Kernel {
@@ -51,13 +54,56 @@ impl Kernel {
 
     /// wgpu does not check this, and a driver need not. As in WebGPU, each variable is padded to 16 bytes.
     pub fn check_workgroup_memory(&self, limits: &wgpu::Limits) -> Result<(), String> {
-        let variables = self.module.global_variables.iter().filter(|(_, variable)| variable.space == AddressSpace::WorkGroup);
-        let sizes = variables.map(|(_, variable)| self.module.types[variable.ty].inner.size(self.module.to_ctx()));
-        let (bytes, limit): (u64, _) = (sizes.map(|size| u64::from(size).next_multiple_of(16)).sum(), limits.max_compute_workgroup_storage_size);
+        let variables = self
+            .module
+            .global_variables
+            .iter()
+            .filter(|(_, variable)| variable.space == AddressSpace::WorkGroup);
+        let sizes = variables.map(|(_, variable)| {
+            self.module.types[variable.ty]
+                .inner
+                .size(self.module.to_ctx())
+        });
+        let (bytes, limit): (u64, _) = (
+            sizes.map(|size| u64::from(size).next_multiple_of(16)).sum(),
+            limits.max_compute_workgroup_storage_size,
+        );
         if bytes > limit.into() {
-            return Err(format!("it takes {bytes} bytes of workgroup memory, and this device's limit is {limit}"));
+            return Err(format!(
+                "it takes {bytes} bytes of workgroup memory, and this device's limit is {limit}"
+            ));
         }
         Ok(())
+    }
+
+    /// A browser is given the module as WGSL, which naga writes with no `@align` or `@size`.
+    pub fn check_natural_layouts(&self) -> Result<(), String> {
+        let mut layouts = Layouter::default();
+        layouts
+            .update(self.module.to_ctx())
+            .map_err(|error| error.to_string())?;
+        let is_natural = |&(handle, ty): &(Handle<Type>, &Type)| {
+            let TypeInner::Struct { members, span } = &ty.inner else {
+                return true;
+            };
+            let end = members.iter().try_fold(0, |end, member| {
+                let layout = layouts[member.ty];
+                (layout.alignment.round_up(end) == member.offset)
+                    .then_some(member.offset + layout.size)
+            });
+            ty.name.as_ref().is_none_or(|name| name.starts_with("__"))
+                || end.is_some_and(|end| layouts[handle].alignment.round_up(end) == *span)
+        };
+        self.module
+            .types
+            .iter()
+            .find(|entry| !is_natural(entry))
+            .map_or(Ok(()), |(_, ty)| {
+                Err(format!(
+                    "on the web, `{}` cannot have `@align` or `@size`; fill the gap with members",
+                    plain_name(ty.name.as_deref())
+                ))
+            })
     }
 
     /// The entry point's inputs in order, with the members of struct arguments spread out.

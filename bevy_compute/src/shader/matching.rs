@@ -5,7 +5,7 @@ use naga::{
     Type, TypeInner,
 };
 
-use super::compose::plain_name;
+use super::compose::{is_report, plain_name};
 use crate::declare::{
     codec::Backing,
     job::Kind,
@@ -17,6 +17,7 @@ use crate::declare::{
 /// entry point uses them or not.
 pub(super) fn locate(layout: &JobLayout, module: &Module) -> Result<Vec<Option<u32>>, Vec<String>> {
     let declared: Vec<_> = (module.global_variables.iter())
+        .filter(|(_, variable)| !is_report(variable))
         .filter_map(|(_, variable)| Some((plain_name(variable.name.as_deref()), variable.binding?)))
         .collect();
     let mut problems = Vec::new();
@@ -80,7 +81,12 @@ pub(super) fn check(
             }),
         }
     };
-    module.global_variables.iter().filter_map(problem).collect()
+    module
+        .global_variables
+        .iter()
+        .filter(|(_, variable)| !is_report(variable))
+        .filter_map(problem)
+        .collect()
 }
 
 fn compare(

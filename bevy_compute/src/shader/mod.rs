@@ -1,6 +1,7 @@
 //! From a user's WGSL to modules that the executor can run: load, compose, reflect, rewrite.
 
 mod compose;
+pub(crate) mod declarations;
 pub(crate) mod inline;
 pub(crate) mod interface;
 mod kernel;
@@ -13,7 +14,7 @@ use naga::{Module, valid::Capabilities};
 
 use self::{interface::Interface, kernel::Kernel, rewrite::Packing, sources::Sources};
 use crate::{
-    Compute, ComputeError,
+    Compute, ComputeError, IS_WEB, Unfused,
     declare::{
         layout::JobLayout,
         passes::{KernelKey, ShaderKey},
@@ -56,8 +57,9 @@ pub(crate) struct Program {
     pub interface: Interface,
     /// For a job that has a dispatch to itself.
     pub alone: (Packing, Module),
-    /// `None` if jobs cannot share a dispatch.
-    pub fused: Option<Module>,
+    /// The error is why jobs cannot share a dispatch.
+    pub fused: Result<Module, Unfused>,
+    pub entry_point: String,
     /// The overrides that it uses, as wgpu names them.
     pub constants: Vec<(String, f64)>,
 }
@@ -115,7 +117,10 @@ impl Recipe<'_> {
         })?;
         let kernel = Kernel::new(module, capabilities).map_err(invalid)?;
         kernel.check_workgroup_memory(limits).map_err(invalid)?;
-let problems = matching::check(layout, &kernel.module, &indices, is_own_shader);
+        if IS_WEB {
+            kernel.check_natural_layouts().map_err(invalid)?;
+        }
+        let problems = matching::check(layout, &kernel.module, &indices, is_own_shader);
         if !problems.is_empty() {
             return Err(mismatch(problems));
         }
@@ -123,10 +128,11 @@ let problems = matching::check(layout, &kernel.module, &indices, is_own_shader);
         let interface = Interface::reflect(&kernel, layout, &indices);
         let rewrite =
             |packing| rewrite::rewrite(&kernel, &interface, packing, capabilities).map_err(invalid);
-        // Fused, the uniforms and the job table are storage buffers too.
-        let fuses = interface.fusable
-            && !key.indirect
-            && interface.buffers.len() < storage_buffers as usize;
+        let fuses = if key.indirect {
+            Err(Unfused::Indirect)
+        } else {
+            interface.check_fusion(layout, limits)
+        };
         let packing = if key.indirect {
             Packing::Indirect
         } else {
@@ -134,7 +140,11 @@ let problems = matching::check(layout, &kernel.module, &indices, is_own_shader);
         };
         Ok(Program {
             alone: (packing, rewrite(packing)?),
-            fused: fuses.then(|| rewrite(Packing::Fused)).transpose()?,
+            fused: match fuses {
+                Ok(()) => Ok(rewrite(Packing::Fused)?),
+                Err(reason) => Err(reason),
+            },
+            entry_point: kernel.entry().name.clone(),
             constants: used_constants(key, &kernel.module),
             interface,
         })

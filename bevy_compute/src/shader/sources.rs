@@ -11,8 +11,14 @@ use bevy::{
     shader::{Shader, ShaderImport, Source},
 };
 
-use super::inline;
-use crate::{ComputeError, declare::passes::ShaderKey};
+use super::{
+    declarations::{MODULE_NAME, declarations},
+    inline,
+};
+use crate::{
+    ComputeError,
+    declare::{layout::JobLayout, passes::ShaderKey},
+};
 
 const LIBRARY_NAME: &str = "bevy_compute";
 
@@ -78,12 +84,13 @@ impl SourceWatcher {
         }
     }
 
-    pub fn poll(&mut self, assets: &ShaderAssets) -> Progress {
+    pub fn poll(&mut self, assets: &ShaderAssets, layout: &JobLayout) -> Progress {
         if self.settled.is_some() && assets.events.is_empty() {
             return Progress::Unchanged;
         }
         let mut walk = Walk {
             assets,
+            layout,
             files: &mut self.files,
             used: Vec::new(),
             imports: Vec::new(),
@@ -120,6 +127,7 @@ impl SourceWatcher {
 
 struct Walk<'a> {
     assets: &'a ShaderAssets<'a>,
+    layout: &'a JobLayout,
     files: &'a mut HashMap<String, Handle<Shader>>,
     used: Vec<AssetId<Shader>>,
     imports: Vec<(ShaderImport, Shader)>,
@@ -168,6 +176,9 @@ impl Walk<'_> {
             let module = match import {
                 ShaderImport::AssetPath(path) => self.file(path, &context),
                 ShaderImport::Custom(name) if name == LIBRARY_NAME => Ok(library()),
+                ShaderImport::Custom(name) if name == MODULE_NAME => declarations(self.layout)
+                    .map(|text| Shader::from_wgsl(text, MODULE_NAME))
+                    .map_err(Stall::Broken),
                 ShaderImport::Custom(name) => self.named(name, &context),
             }?;
             self.chain.push(import.clone());

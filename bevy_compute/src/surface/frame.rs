@@ -7,7 +7,8 @@ use bevy::{
     asset::RenderAssetUsages,
     camera::CameraOutputMode,
     ecs::{
-        entity_disabling::Disabled, query::Allow, resource::IsResource, schedule::ScheduleLabel,
+        entity_disabling::Disabled, message::MessageUpdateSystems, query::Allow,
+        resource::IsResource, schedule::ScheduleLabel,
     },
     image::ToExtents,
     prelude::*,
@@ -39,8 +40,13 @@ pub(super) fn install(app: &mut App) {
     app.init_resource::<Unextracted>()
         .add_observer(add_surface)
         .add_observer(remove_surface)
-        .add_systems(First, start)
-        .add_systems(PreUpdate, report_failures.after(ComputeSystems::Inject))
+        .add_systems(First, start.after(MessageUpdateSystems))
+        .add_systems(
+            PreUpdate,
+            report_failures
+                .after(ComputeSystems::Inject)
+                .after(ComputeSystems::Diagnose),
+        )
         .add_systems(FinishSurfaces, before_post_update);
 }
 

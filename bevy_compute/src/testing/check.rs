@@ -134,12 +134,15 @@ impl ShaderCheck {
         let mut watcher = SourceWatcher::new(defaults.shader(key));
         let sources = self.0.update_until(|world| {
             let timeout = world.resource::<ComputeSettings>().shader_timeout;
-            match watcher.poll(&ShaderAssets {
-                shaders: world.resource(),
-                server: world.resource(),
-                events: &[],
-                timeout,
-            }) {
+            match watcher.poll(
+                &ShaderAssets {
+                    shaders: world.resource(),
+                    server: world.resource(),
+                    events: &[],
+                    timeout,
+                },
+                layout,
+            ) {
                 Progress::Loaded(sources) => Some(Ok(sources)),
                 Progress::Failed(error) => Some(Err(error)),
                 Progress::Loading | Progress::Unchanged => None,
@@ -151,7 +154,13 @@ impl ShaderCheck {
             defaults,
             layout,
         }
-        .build(Capabilities::all(), &wgpu::Limits { max_compute_workgroup_storage_size: u32::MAX, ..default() })?;
+        .build(
+            Capabilities::all(),
+            &wgpu::Limits {
+                max_compute_workgroup_storage_size: u32::MAX,
+                ..default()
+            },
+        )?;
         Ok((program, sources.main.path))
     }
 }

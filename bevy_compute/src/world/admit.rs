@@ -10,7 +10,7 @@ use super::{
     waves::{Scheduled, Waves},
 };
 use crate::{
-    ComputeDelivery, ComputeMode, ComputePlacement,
+    ComputeDelivery, ComputeMode, ComputePlacement, Wait,
     commands::{Action, Command, JobCommand, JobId, Patches, Phase, Run, SharedPlan, Ticket},
     declare::plan::{Inputs, Shared},
     schedule::{Access, Marks, Step, writers_first},
@@ -44,10 +44,7 @@ struct Applicant<'a> {
 
 enum Verdict {
     Go(Step, Findings),
-    /// It waits for something that it needs.
-    Pending,
-    /// Its job, or the pool for appending, has too much on the GPU.
-    Busy,
+    Stay(Wait),
 }
 
 impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
@@ -323,7 +320,7 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
                 );
             }
             // Its runs merge, and its consumers have the earlier ones to go on with.
-            (Verdict::Busy, _) if !due => {}
+            (Verdict::Stay(Wait::RunsInFlight | Wait::AppendBudget), _) if !due => {}
             (_, Some(job)) => {
                 job.due_after = job.due_after.min(requests);
                 self.held_jobs.insert(id);
@@ -404,6 +401,21 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
     }
 
     fn judge(&mut self, applicant: &Applicant, view: View) -> Verdict {
+        let verdict = self.weigh(applicant, view);
+        // A job's first command to stay has the cause, and the rest only wait for that.
+        if let Verdict::Stay(wait) = verdict
+            && let Some(job) = self
+                .frame
+                .tables
+                .job_mut(applicant.job)
+                .filter(|job| !self.held_jobs.contains(&job.id))
+        {
+            job.wait = Some(wait);
+        }
+        verdict
+    }
+
+    fn weigh(&mut self, applicant: &Applicant, view: View) -> Verdict {
         let &Applicant {
             job: id,
             is_run,
@@ -413,6 +425,9 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
         } = applicant;
         // First, so that an image is claimed even while its job waits for something else.
         let readiness = self.frame.readiness(id, applicant.plan, inputs);
+        let has_shaders = applicant
+            .plan
+            .is_none_or(|plan| self.frame.tables.table(id).plans.status(plan).is_some());
         let access = self.access(id, is_run, inputs);
         let frame = self.frame.tables.frame;
         let placement = self.frame.tables.placement(view.placement, inputs);
@@ -422,7 +437,7 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
             .as_ref()
             .is_some_and(|job| !job.has_room(view.delivery, is_run))
         {
-            return Verdict::Busy;
+            return Verdict::Stay(Wait::RunsInFlight);
         }
         let is_held = (!self.held_jobs.is_empty() && self.held_jobs.contains(&id))
             || self.held.latest_conflict(access).is_some();
@@ -430,10 +445,16 @@ impl<'f, 'a, 'w> Admission<'f, 'a, 'w> {
         let fits = self.append_bytes == 0 || total <= self.frame.settings.append_budget;
         let has_budget = append_bytes == 0 || (applicant.in_turn && fits);
         let Some(outside) = readiness.filter(|_| !is_held) else {
-            return Verdict::Pending;
+            return Verdict::Stay(if is_held {
+                Wait::EarlierWork
+            } else if has_shaders {
+                Wait::Asset
+            } else {
+                Wait::Shader
+            });
         };
         if outside.is_ok() && !has_budget {
-            return Verdict::Busy;
+            return Verdict::Stay(Wait::AppendBudget);
         }
 
         let previous = self.steps.latest_conflict(access);

@@ -171,6 +171,12 @@ impl Backend {
             .executor
             .as_mut()
             .map_err(|error| ComputeError::clone(error))?;
-        work(executor).inspect_err(|error| self.disconnect(error.clone(), tables))
+        let result = work(executor);
+        executor
+            .findings
+            .reports
+            .drain(..)
+            .for_each(|report| tables.log(report));
+        result.inspect_err(|error| self.disconnect(error.clone(), tables))
     }
 }

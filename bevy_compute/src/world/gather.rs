@@ -14,7 +14,7 @@ use super::{
     waves::{RunList, Scheduled, Waves},
 };
 use crate::{
-    ComputeMode, Passes,
+    ComputeMode, Passes, Wait,
     commands::{Action, JobCommand, Phase, Ticket},
     declare::plan::Inputs,
     executor::group::Member,
@@ -172,6 +172,7 @@ impl<'w> Gatherer<'_, 'w> {
             ComputeMode::EveryFrame => job.failure.is_none(),
             ComputeMode::Manual => false,
         };
+        job.wait = (is_owed_a_run && view.disabled).then_some(Wait::Disabled);
         let (layout, wants_to_run) = (self.rules.layout, is_owed_a_run && !view.disabled);
 
         // What a job shares is on the GPU for others whether it runs or not.

@@ -9,6 +9,7 @@ use bevy::{
         entity::Entity,
     },
     image::Image,
+    math::UVec3,
 };
 
 use super::{
@@ -16,7 +17,7 @@ use super::{
     plans::Plans,
 };
 use crate::{
-    ComputeDelivery, ComputeError, ComputeMode, ComputePlacement, Passes,
+    ComputeDelivery, ComputeError, ComputeMode, ComputePlacement, Passes, Wait,
     commands::{Action, JobCommand, JobId, Run, SharedPlan, Ticket},
     declare::{
         binding_set::BindingSet,
@@ -40,7 +41,7 @@ pub(super) struct Job {
     /// Whether the component changed since its fields were last compared.
     pub touched: bool,
     /// There if a system has run it at once, whose later edits have the same change tick.
-    pub early: Option<Box<EarlyRun>>,
+    early: Option<Box<EarlyRun>>,
     /// As of when they were last inserted, or the job was last looked at.
     pub mode: ComputeMode,
     pub placement: Option<ComputePlacement>,
@@ -53,6 +54,8 @@ pub(super) struct Job {
 
     /// Whether `OnChange` owes it a run.
     pub due: bool,
+    /// What kept it from the GPU at the last extract.
+    pub wait: Option<Wait>,
     /// Why its last run failed, until something changes. `EveryFrame` holds off meanwhile.
     pub failure: Option<Arc<ComputeError>>,
     /// The number of requests, of all jobs, that came before the run that it is owed.
@@ -65,10 +68,12 @@ pub(super) struct Job {
     flight: Flight,
 }
 
-#[derive(Default)]
-pub(super) struct EarlyRun {
+struct EarlyRun {
+    /// The job's runs by then, and what its passes were.
+    runs: u64,
+    passes: (Option<u64>, Option<Vec<UVec3>>),
     /// The fingerprint that each of its images had.
-    pub images: Vec<(AssetId<Image>, u128)>,
+    images: Vec<(AssetId<Image>, u128)>,
 }
 
 /// What few jobs have.
@@ -131,6 +136,7 @@ impl Job {
             memory: Memory::Unused,
             history: None,
             due: true,
+            wait: None,
             failure: None,
             due_after: u64::MAX,
             queued: 0,
@@ -212,19 +218,28 @@ impl Job {
 
     /// Finds the edits that a system made after it ran the job.
     pub fn notice_late_edits(&mut self, data: &JobData, rules: Rules, plans: &Plans) {
-        if self.early.take().is_some() {
-            let passes = |job: &Self| {
-                (
-                    job.plan().map(|plan| plan.id),
-                    job.inputs().map(|inputs| inputs.counts.clone()),
-                )
-            };
-            let before = passes(self);
+        if let Some(early) = self.early.take() {
             self.look_again(data, rules, plans);
-            if self.fields.edited_since(self.runs) || passes(self) != before {
+            if self.fields.edited_since(early.runs) || self.passes() != early.passes {
                 self.rerun();
             }
         }
+    }
+
+    /// Notes that a system has run it at once, or tried to.
+    pub fn ran_early(&mut self, images: Vec<(AssetId<Image>, u128)>) {
+        self.early = Some(Box::new(EarlyRun {
+            runs: self.runs,
+            passes: self.passes(),
+            images,
+        }));
+    }
+
+    fn passes(&self) -> (Option<u64>, Option<Vec<UVec3>>) {
+        (
+            self.plan().map(|plan| plan.id),
+            self.inputs().map(|inputs| inputs.counts.clone()),
+        )
     }
 
     /// Describes a run on the values that were last compared and planned.
@@ -258,7 +273,6 @@ impl Job {
             history.done_in.push(self.runs);
         }
         self.overwritten |= plan.plan.overwritten;
-        self.failure = None;
         let zeroes = outputs | (layout.cleared & layout.plain);
         Action::Run(Run {
             number: self.runs,
@@ -273,7 +287,7 @@ impl Job {
 
     /// As [`next_run`](Self::next_run), after which `OnChange` owes it nothing.
     pub fn owed_run(&mut self, data: &JobData, rules: Rules) -> Action {
-        (self.due, self.due_after) = (false, u64::MAX);
+        (self.due, self.due_after, self.failure) = (false, u64::MAX, None);
         self.next_run(data, rules)
     }
 
@@ -381,6 +395,7 @@ impl Job {
 
     /// A request has left the queue.
     pub fn dequeue(&mut self, is_run: bool) {
+        self.wait = None;
         self.queued -= 1;
         self.queued_runs -= u32::from(is_run);
     }
@@ -393,6 +408,10 @@ impl Job {
         }
         self.flight.commands += 1;
         self.flight.runs += u32::from(is_run);
+    }
+
+    pub fn is_in_flight(&self) -> bool {
+        self.flight.commands > 0
     }
 
     pub fn answered(&mut self, is_run: bool) {

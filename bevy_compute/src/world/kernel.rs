@@ -36,8 +36,9 @@ pub(super) struct Kernel {
     task: Option<Compilation>,
     /// Whether the sources or the device are newer than the last task.
     stale: bool,
-    /// `None` while it loads or compiles.
-    pub compiled: Option<Compiled>,
+    compiled: Option<Compiled>,
+    /// Whether the last poll found it waiting for wgpu's verdict.
+    awaits_verdict: bool,
 }
 
 /// A compile on the task pool.
@@ -85,11 +86,12 @@ impl Kernel {
             task: None,
             stale: false,
             compiled: None,
+            awaits_verdict: false,
         }
     }
 
     pub fn poll(&mut self, key: &KernelKey, workshop: &Workshop) -> Change {
-        let progress = self.watcher.poll(workshop.assets);
+        let progress = self.watcher.poll(workshop.assets, workshop.layout);
         let mut change = match progress {
             Progress::Unchanged => Change::Nothing,
             Progress::Loaded(_) | Progress::Failed(_)
@@ -149,7 +151,25 @@ impl Kernel {
                 self.task = Some(Compilation::start(compile));
             }
         }
-        change
+        let awaits_verdict = self.compiled.is_some() && self.usable().is_none();
+        if std::mem::replace(&mut self.awaits_verdict, awaits_verdict) {
+            change.max(Change::Status)
+        } else {
+            change
+        }
+    }
+
+    /// `None` while it loads or compiles.
+    pub fn usable(&self) -> Option<Compiled> {
+        match self.compiled.as_ref()? {
+            Ok(pipelines) => Some(
+                pipelines
+                    .verdict()?
+                    .map(|()| pipelines.clone())
+                    .map_err(Arc::new),
+            ),
+            Err(error) => Some(Err(error.clone())),
+        }
     }
 
     pub fn is_compiling(&self) -> bool {

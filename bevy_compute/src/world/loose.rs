@@ -52,6 +52,7 @@ impl AsComputeBindGroup for Bare {
             name: name.into(),
             binding: Some(binding),
             codec,
+            declaration: default(),
             flags: Flags::default(),
         };
         vec![

@@ -9,6 +9,7 @@ mod fields;
 mod gates;
 mod gather;
 mod inject;
+mod insight;
 mod job;
 mod kernel;
 pub(crate) mod loose;

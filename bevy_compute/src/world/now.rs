@@ -7,7 +7,6 @@ use bevy::{platform::collections::HashMap, prelude::*};
 use super::{
     ComputeWorld,
     backend::Backend,
-    job::EarlyRun,
     loose::{self, Bare},
     needs::Goal,
     readiness::{Findings, Inspection},
@@ -19,7 +18,7 @@ use super::{
     waves::{Scheduled, Waves},
 };
 use crate::{
-    ComputeDelivery, ComputeError, ComputePlacement, ComputeSettings, Passes,
+    ComputeDelivery, ComputeError, ComputePlacement, ComputeSettings, IS_WEB, Passes,
     commands::{Action, Command, JobCommand, JobId, Read, SharedPlan, Ticket},
     declare::{
         layout::JobData,
@@ -86,6 +85,14 @@ impl ComputeWorld {
     }
 }
 
+fn require_blocking() -> Result<(), ComputeError> {
+    if IS_WEB {
+        Err(ComputeError::CannotBlock)
+    } else {
+        Ok(())
+    }
+}
+
 impl Now<'_> {
     pub fn run_bare(
         &mut self,
@@ -93,6 +100,7 @@ impl Now<'_> {
         name: fn() -> String,
         data: &mut JobData,
     ) -> Result<(), ComputeError> {
+        require_blocking()?;
         let (job, action) = self.tables.loose_run(job_type, name, data)?;
         let plan = action.as_run().map(|run| run.plan());
         let cleared = self.clear(
@@ -109,13 +117,14 @@ impl Now<'_> {
     }
 
     pub fn run_job(&mut self, target: Target, mut data: Mut<JobData>) -> Result<(), ComputeError> {
+        require_blocking()?;
         let id = self.tables.locate(&target, Some(&*data))?;
         let (rows, rules, plans) = self.tables.table_mut(id).parts();
         rows.wake_job(id);
         let job = rows.get_mut(id).ok_or_else(|| target.not_a_job())?;
         job.notice(data.last_changed());
         job.look_again(&*data, rules, plans);
-        job.early.get_or_insert_default();
+        job.ran_early(Vec::new());
         let (plan, inputs) = job
             .planned
             .clone()
@@ -136,6 +145,7 @@ impl Now<'_> {
         let (rows, rules, _) = self.tables.table_mut(id).parts();
         let job = rows.get_mut(id).ok_or_else(|| target.not_a_job())?;
         let action = job.owed_run(&*data, rules);
+        job.ran_early(Vec::new());
         let ticket = self.send(cleared, Some((id, action, &*data)));
         self.wait(
             ticket,
@@ -156,9 +166,7 @@ impl Now<'_> {
             let seen = inputs.images.iter().filter_map(|(_, image)| {
                 Some((*image, executor.memory.textures.get(image)?.fingerprint))
             });
-            job.early = Some(Box::new(EarlyRun {
-                images: seen.collect(),
-            }));
+            job.ran_early(seen.collect());
         }
         Ok(())
     }
@@ -169,6 +177,7 @@ impl Now<'_> {
         read: Read,
         take: impl FnOnce(Arrival) -> T,
     ) -> Result<T, ComputeError> {
+        require_blocking()?;
         let cleared = self.clear(
             Goal {
                 job,

@@ -239,10 +239,7 @@ impl Plans {
 }
 
 fn status(plan: &Plan, kernels: &HashMap<KernelKey, Kernel>, layout: &JobLayout) -> Status {
-    let compiled = plan
-        .kernels
-        .iter()
-        .map(|key| kernels.get(key)?.compiled.clone());
+    let compiled = plan.kernels.iter().map(|key| kernels.get(key)?.usable());
     let pipelines = compiled
         .collect::<Option<Vec<_>>>()?
         .into_iter()

@@ -38,7 +38,7 @@ pub(super) struct Recorder<'a> {
 impl Recorder<'_> {
     pub fn record_all(&mut self, waves: Waves) {
         let mut unpatched = Unpatched::default();
-        for (Step { batch, .. }, wave) in waves.by_step {
+        for (step @ Step { batch, .. }, wave) in waves.by_step {
             for patches in wave.patches {
                 let earlier = unpatched.errors.get(&patches.vec.id).cloned();
                 let executor = self
@@ -56,7 +56,7 @@ impl Recorder<'_> {
             }
             wave.groups
                 .into_values()
-                .for_each(|group| self.record_group(batch, group, &unpatched));
+                .for_each(|group| self.record_group(step, group, &unpatched));
             self.backend
                 .executor
                 .iter_mut()
@@ -82,7 +82,7 @@ impl Recorder<'_> {
 
     fn record_group(
         &mut self,
-        batch: BatchId,
+        step @ Step { batch, .. }: Step,
         Grouped {
             mut independent,
             others,
@@ -132,6 +132,14 @@ impl Recorder<'_> {
             batch,
             group,
             &lists.filter(|list| list.len() > 0).collect::<Vec<_>>(),
+        );
+        let (frame, notes) = (self.tables.frame, &mut self.tables.table_mut(first).fusion);
+        notes.add_group(frame, step);
+        notes.reasons.extend(
+            self.backend
+                .executor
+                .iter_mut()
+                .flat_map(|executor| executor.take_unfused()),
         );
         // These hold on to nothing, so they can be left for the threads that next fill them.
         if !needs_checks {

@@ -72,6 +72,10 @@ impl Rows {
             return job.id;
         }
         let slot = self.vacant.pop().unwrap_or_else(|| {
+            // Rows are large, so they do not double.
+            if self.rows.len() == self.rows.capacity() {
+                self.rows.reserve_exact(4 + self.rows.len() / 4);
+            }
             self.heads.push(Head::VACANT);
             self.rows.push(None);
             self.rows.len() as u32 - 1

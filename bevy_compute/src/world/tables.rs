@@ -13,8 +13,8 @@ use bevy::{
 };
 
 use super::{
-    fields::Rules, inject::Written, job::Job, kernel::Workshop, needs::Unrendered, plans::Plans,
-    replies::Reply, rows::Rows, typed::Typed,
+    fields::Rules, inject::Written, insight::FusionNotes, job::Job, kernel::Workshop,
+    needs::Unrendered, plans::Plans, replies::Reply, rows::Rows, typed::Typed,
 };
 use crate::{
     ComputeError,
@@ -78,6 +78,7 @@ pub(super) struct Table {
     pub typical_bytes: usize,
     /// A failure that many jobs share is logged once.
     pub last_logged: Option<Arc<ComputeError>>,
+    pub fusion: FusionNotes,
 }
 
 pub(super) struct JobType {
@@ -186,6 +187,7 @@ impl Tables {
             spare_members: Vec::new(),
             typical_bytes: 0,
             last_logged: None,
+            fusion: FusionNotes::default(),
         });
         self.tables[index].set_limits(self.device.as_ref());
         Some(index)

@@ -7,7 +7,7 @@ use bevy::{
 
 use super::{loose::Bare, replies::Reply, typed::Typed};
 use crate::{
-    ComputeDelivery, ComputeMode, ComputeOrder, ComputePlacement, declare::layout::JobData,
+    ComputeDelivery, ComputeMode, ComputeOrder, ComputePlacement, IS_WEB, declare::layout::JobData,
 };
 
 #[derive(Clone, Copy)]
@@ -74,7 +74,11 @@ impl<'w> Viewer<'w> {
             data,
             changed,
             mode: policy(entity, mode).unwrap_or_default(),
-            delivery: policy(entity, delivery).unwrap_or_default(),
+            delivery: if IS_WEB {
+                ComputeDelivery::WhenReady
+            } else {
+                policy(entity, delivery).unwrap_or_default()
+            },
             placement: policy(entity, placement),
             order: policy(entity, order).unwrap_or_default(),
             disabled: self.disabling.iter().any(|&id| entity.contains_id(id)),

@@ -8,8 +8,11 @@ use naga::{
 
 /// The WGSL is parsed and validated again. The SPIR-V also passes the validation layer when it is run.
 pub fn translate(module: &Module) -> Result<(), Box<dyn std::error::Error>> {
-    let validate =
-        |module| Validator::new(ValidationFlags::all(), Capabilities::all()).validate(module).map_err(Box::new);
+    let validate = |module| {
+        Validator::new(ValidationFlags::all(), Capabilities::all())
+            .validate(module)
+            .map_err(Box::new)
+    };
     let info = validate(module)?;
 
     let options = spv::Options {

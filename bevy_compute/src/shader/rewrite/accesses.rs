@@ -31,8 +31,15 @@ pub(super) type Columns = HashMap<Handle<GlobalVariable>, Column>;
 #[derive(Clone)]
 struct Pointer {
     column: usize,
-    /// For each index on the way to it, whether that was in range.
-    in_range: Vec<Expr>,
+    /// One for each index on the way to it.
+    in_range: Vec<Check>,
+}
+
+/// What says that an index is in range. These are operands of the pointer, so in scope where it is.
+#[derive(Clone, Copy)]
+enum Check {
+    Unclamped { index: Expr, clamped: Expr },
+    BelowLength { index: Expr },
 }
 
 pub(super) struct Accesses<'a> {
@@ -152,12 +159,13 @@ impl<'a> Accesses<'a> {
                 arg2: None,
                 arg3: None,
             });
-            (self.binary(BinaryOperator::Equal, clamped, index), clamped)
+            (Check::Unclamped { index, clamped }, clamped)
         } else {
-            let len = self.word(JobWord::Len, pointer.column);
             let start = self.word(JobWord::Start, pointer.column);
-            let condition = self.binary(BinaryOperator::Less, index, len);
-            (condition, self.binary(BinaryOperator::Add, start, index))
+            (
+                Check::BelowLength { index },
+                self.binary(BinaryOperator::Add, start, index),
+            )
         };
         self.function.expressions[handle] = Expression::Access { base, index };
         pointer.in_range.push(in_range);
@@ -263,12 +271,19 @@ impl<'a> Accesses<'a> {
 
     /// A new expression for whether `pointer` is in range, unless it always is.
     fn is_in_range(&mut self, pointer: Expr) -> Option<Expr> {
-        let checks = self.pointers.get(&pointer)?.in_range.clone();
-        // One pointer can be used in several blocks, so each use gets its own copies.
-        let copies: Vec<_> = (checks.into_iter())
-            .map(|check| self.add(self.function.expressions[check].clone()))
-            .collect();
-        copies
+        let Pointer { column, in_range } = self.pointers.get(&pointer)?.clone();
+        // One pointer can be used in several blocks, so each use gets its own expressions.
+        let checks = in_range.into_iter().map(|check| match check {
+            Check::Unclamped { index, clamped } => {
+                self.binary(BinaryOperator::Equal, clamped, index)
+            }
+            Check::BelowLength { index } => {
+                let len = self.word(JobWord::Len, column);
+                self.binary(BinaryOperator::Less, index, len)
+            }
+        });
+        let checks: Vec<_> = checks.collect();
+        checks
             .into_iter()
             .reduce(|all, check| self.binary(BinaryOperator::LogicalAnd, all, check))
     }
@@ -276,7 +291,7 @@ impl<'a> Accesses<'a> {
     /// Runs a store or atomic only if `condition` holds. A skipped atomic returns zero, except that
     /// a compare-exchange says that it succeeded, or a loop that retries it would never end.
     fn only_if(&mut self, condition: Expr, mut statement: Statement) -> Block {
-        let (mut after, mut otherwise, mut finally) = (None, [None, None], None);
+        let [mut after, mut otherwise, mut finally] = [(); 3].map(|()| Vec::new());
         if let Statement::Atomic {
             result: Some(result),
             fun,
@@ -284,47 +299,77 @@ impl<'a> Accesses<'a> {
         } = &mut statement
             && let Expression::AtomicResult { ty, comparison } = self.function.expressions[*result]
         {
-            // A result is only in scope in its own block, so it leaves through a variable.
-            let variable = LocalVariable {
-                name: None,
-                ty,
-                init: None,
-            };
-            let variable = self
-                .function
-                .local_variables
-                .append(variable, Span::UNDEFINED);
-            let pointer = self.add(Expression::LocalVariable(variable));
-            self.function.expressions[*result] = Expression::Load { pointer };
-            finally = Some(emit(*result));
-
-            *result = self.add(Expression::AtomicResult { ty, comparison });
-            after = Some(Statement::Store {
-                pointer,
-                value: *result,
-            });
-            let value = if let AtomicFunction::Exchange {
-                compare: Some(expected),
-            } = *fun
-            {
-                let exchanged = self.add(Expression::Literal(Literal::Bool(true)));
-                let value = self.add(Expression::Compose {
-                    ty,
-                    components: vec![expected, exchanged],
+            // A result is only in scope in its own block, so it leaves through variables.
+            let old = std::mem::replace(
+                result,
+                self.add(Expression::AtomicResult { ty, comparison }),
+            );
+            let mut through = |this: &mut Self, ty, value, fallback| {
+                let variable = this.function.local_variables.append(
+                    LocalVariable {
+                        name: None,
+                        ty,
+                        init: None,
+                    },
+                    Span::UNDEFINED,
+                );
+                let pointer = this.add(Expression::LocalVariable(variable));
+                after.push(Statement::Store { pointer, value });
+                otherwise.push(Statement::Store {
+                    pointer,
+                    value: fallback,
                 });
-                otherwise[0] = Some(emit(value));
-                value
-            } else {
-                self.add(Expression::ZeroValue(ty))
+                Expression::Load { pointer }
             };
-            otherwise[1] = Some(Statement::Store { pointer, value });
+            self.function.expressions[old] = match (*fun, &self.original.types[ty].inner) {
+                // WGSL has no name for this struct, so its members go one by one.
+                (
+                    AtomicFunction::Exchange {
+                        compare: Some(expected),
+                    },
+                    TypeInner::Struct { members, .. },
+                ) => {
+                    let fallbacks = [expected, self.add(Expression::Literal(Literal::Bool(true)))];
+                    let parts = [0, 1].map(|index| {
+                        self.add(Expression::AccessIndex {
+                            base: *result,
+                            index,
+                        })
+                    });
+                    let loads = [0, 1].map(|index| {
+                        through(self, members[index].ty, parts[index], fallbacks[index])
+                    });
+                    after.splice(..0, parts.map(emit));
+                    self.function.named_expressions.shift_remove(&old);
+                    for (_, expression) in self.function.expressions.iter_mut() {
+                        if let Expression::AccessIndex { base, index } = *expression
+                            && base == old
+                        {
+                            expression.clone_from(&loads[index as usize]);
+                        }
+                    }
+                    Expression::Compose {
+                        ty,
+                        components: loads.map(|load| self.add(load)).into(),
+                    }
+                }
+                _ => {
+                    let zero = self.add(Expression::ZeroValue(ty));
+                    through(self, ty, *result, zero)
+                }
+            };
+            finally.push(emit(old));
         }
-        let guarded = Statement::If {
-            condition,
-            accept: block([Some(statement), after]),
-            reject: block(otherwise),
-        };
-        block([Some(guarded), finally])
+        after.insert(0, statement);
+        finally.insert(
+            0,
+            Statement::If {
+                condition,
+                accept: after.into(),
+                reject: otherwise.into(),
+            },
+        );
+        finally.into()
     }
 
     fn length_of(&self, pointer: Expr) -> Option<IndexableLength> {
@@ -369,8 +414,4 @@ impl<'a> Accesses<'a> {
 
 pub(super) fn emit(expression: Expr) -> Statement {
     Statement::Emit(Range::new_from_bounds(expression, expression))
-}
-
-fn block<const N: usize>(statements: [Option<Statement>; N]) -> Block {
-    Block::from_vec(statements.into_iter().flatten().collect())
 }

@@ -11,7 +11,9 @@ mod wrapper;
 
 use naga::{
     AddressSpace, ArraySize, Expression, Function, FunctionArgument, GlobalVariable, Handle,
-    Module, Scalar, Span, Statement, StorageAccess, Type, TypeInner, valid::Capabilities,
+    Module, Scalar, Span, Statement, StorageAccess, Type, TypeInner,
+    compact::{KeepUnused, compact},
+    valid::Capabilities,
 };
 use naga_oil::derive::DerivedModule;
 
@@ -61,7 +63,9 @@ pub(super) fn rewrite(
         }
         Accesses::new(function, info, &kernel.module, &columns, job_type).rewrite();
         if function.name == Some(library_name("item_count")) {
-            return_item_count(function);
+            return_job_words(function, &[0, 1, 2]);
+        } else if function.name == Some(library_name("origin")) {
+            return_job_words(function, &table::origin_words(interface));
         }
     }
     let adapter = adapter(kernel, entry, job_type);
@@ -78,8 +82,9 @@ pub(super) fn rewrite(
         linked.import_function(function, Span::UNDEFINED);
     }
     linked.set_shader_source(&wrapper, 0);
-    let linked = linked.into_module_with_entrypoints();
+    let mut linked = linked.into_module_with_entrypoints();
     validate(&linked, capabilities).map_err(internal)?;
+    compact(&mut linked, KeepUnused::No);
     Ok(linked)
 }
 
@@ -153,15 +158,16 @@ fn adapter(kernel: &Kernel, entry: Handle<Function>, job_type: Handle<Type>) -> 
     function
 }
 
-/// Replaces a function's body. Its only argument is the job, which starts with the count.
-fn return_item_count(function: &mut Function) {
+/// Has a function return a vector of those words of the job, which is its only argument.
+fn return_job_words(function: &mut Function, words: &[u32]) {
     let Some(ty) = function.result.as_ref().map(|result| result.ty) else {
         return;
     };
     let mut add = |expression| function.expressions.append(expression, Span::UNDEFINED);
     let base = add(Expression::FunctionArgument(0));
-    let components = (0..3)
-        .map(|index| add(Expression::AccessIndex { base, index }))
+    let components = words
+        .iter()
+        .map(|&index| add(Expression::AccessIndex { base, index }))
         .collect();
     let count = add(Expression::Compose { ty, components });
     function.body = vec![

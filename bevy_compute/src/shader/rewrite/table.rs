@@ -37,8 +37,15 @@ impl JobWord {
     }
 }
 
+/// If the shader prints, the invocation's global id follows the last column.
 pub(super) fn job_words(interface: &Interface) -> usize {
-    JobWord::Start.of(interface.buffers.len()) as usize
+    JobWord::Start.of(interface.columns()) as usize + interface.report_index.map_or(0, |_| 3)
+}
+
+/// Where the job argument of a shader that prints has the run's number and the global id.
+pub(super) fn origin_words(interface: &Interface) -> [u32; 4] {
+    let run = JobWord::Start.of(interface.buffers.len());
+    [run, run + 2, run + 3, run + 4]
 }
 
 /// The bytes of the header and the first record.
@@ -47,7 +54,7 @@ pub(crate) fn head_bytes(interface: &Interface) -> u64 {
 }
 
 pub(crate) fn record_words(interface: &Interface) -> usize {
-    (1 + job_words(interface)).next_multiple_of(4)
+    (4 + 2 * interface.columns()).next_multiple_of(4)
 }
 
 /// Writes one dispatch's table. Each job must have an item, and all at most [`MAX_UNITS`].

@@ -39,14 +39,24 @@ pub(super) fn source(kernel: &Kernel, interface: &Interface, packing: Packing) -
     let job_type = format!("array<u32, {}>", table::job_words(interface));
 
     let word = |word: usize| format!("record[{}][{}]", 1 + word / 4, word % 4);
-    let ranges = interface.buffers.iter().enumerate().map(|(column, used)| {
+    let ranges = (0..interface.columns()).map(|column| {
+        let is_shared = interface
+            .buffers
+            .get(column)
+            .is_some_and(|used| used.is_shared);
         let (start, len) = (word(2 * column), word(2 * column + 1));
-        match packing == Packing::Fused && !used.is_shared {
+        match packing == Packing::Fused && !is_shared {
             true => format!(", {start} + found.nth * max({len}, 1u), {len}"),
             false => format!(", {start}, {len}"),
         }
     });
-    let ranges: String = ranges.collect();
+    let ranges: String = ranges
+        .chain(
+            interface
+                .report_index
+                .map(|_| ", global.x, global.y, global.z".into()),
+        )
+        .collect();
     format!(
         "
         const SIZE = vec3({width}u, {height}u, {depth}u);
@@ -141,10 +151,10 @@ fn table_access(interface: &Interface, packing: Packing) -> String {
     };
     format!(
         "
-        alias Record = array<vec4u, {size}>;
-        struct BevyComputeHead {{ header: vec4u, record: Record }}
+        alias BevyComputeRecord = array<vec4u, {size}>;
+        struct BevyComputeHead {{ header: vec4u, record: BevyComputeRecord }}
         // The job is the record's `nth`, and the unit is the job's `step`.
-        struct BevyComputeFound {{ record: Record, nth: u32, step: u32 }}
+        struct BevyComputeFound {{ record: BevyComputeRecord, nth: u32, step: u32 }}
 
         @group(0) @binding({head_index}) var<uniform> bevy_compute_head: BevyComputeHead;
         {table}
@@ -179,7 +189,7 @@ fn search(interface: &Interface, size: usize) -> String {
                 low = select(low, middle, reached);
                 high = select(middle - 1u, high, reached);
             }}
-            let record = Record({loads});
+            let record = BevyComputeRecord({loads});
             let extent = {extent};
             let each = extent.x * extent.y * extent.z;
             let step = unit - record[0].x;

@@ -3,6 +3,8 @@
 mod engine_systems;
 pub(super) mod layers;
 pub(super) mod out_of_turn;
+#[cfg(not(target_arch = "wasm32"))]
+mod render_thread;
 pub(super) mod window;
 
 use bevy::{

@@ -8,7 +8,6 @@ use bevy::{
     ecs::{
         component::{ComponentId, ComponentInfo, Components},
         entity::EntityHashSet,
-        schedule::MainThreadExecutor,
     },
     platform::{cell::SyncCell, collections::HashSet, time::Instant},
     prelude::*,
@@ -16,12 +15,10 @@ use bevy::{
         Render, RenderApp, RenderSystems,
         camera::{ExtractedCamera, SortedCameras, sort_cameras},
         gpu_readback::Readback,
-        pipelined_rendering::{RenderAppChannels, RenderExtractApp},
         render_resource::{CachedPipelineState, PipelineCache},
         sync_world::MainEntity,
         view::screenshot::{Capturing, Screenshot},
     },
-    tasks::{ComputeTaskPool, tick_global_task_pools_on_main_thread},
     time::{TimeSender, create_time_channels},
 };
 
@@ -63,21 +60,11 @@ pub(in crate::surface) fn take_over(app: &mut App, before_extract: fn(&mut World
         world.resource_mut::<Unextracted>().0 = false;
         unpark(world)
     };
-    if let Some(handover) = app.get_sub_app_mut(RenderExtractApp) {
-        let mut bevy_extract = handover.take_extract();
-        handover.set_extract(
-            move |world, own| match (end_frame(world), &mut bevy_extract) {
-                (Some(mut render_app), _) => {
-                    render_app.extract(world);
-                    world
-                        .resource_mut::<RenderAppChannels>()
-                        .send_blocking(render_app);
-                }
-                (None, Some(bevy_extract)) => bevy_extract(world, own),
-                (None, None) => {}
-            },
-        );
-    } else if let Some(render_app) = app.remove_sub_app(RenderApp) {
+    #[cfg(not(target_arch = "wasm32"))]
+    if super::render_thread::take_over(app, end_frame) {
+        return;
+    }
+    if let Some(render_app) = app.remove_sub_app(RenderApp) {
         park(app.world_mut(), render_app);
         let mut stand_in = SubApp::new();
         stand_in.set_extract(move |world, _| {
@@ -116,7 +103,9 @@ pub(super) fn with_renderer<T>(
             "`PostUpdate` is running; do it from another schedule",
         ));
     }
-    let app = unpark(world).or_else(|| fetch_from_render_thread(world));
+    let app = unpark(world);
+    #[cfg(not(target_arch = "wasm32"))]
+    let app = app.or_else(|| super::render_thread::fetch(world));
     let mut renderer =
         Renderer(app.ok_or_else(|| cannot("there is no renderer, or it is extracting"))?);
     world.resource_mut::<ComputeWorld>().note_frame_rendered();
@@ -126,15 +115,6 @@ pub(super) fn with_renderer<T>(
     let result = work(world, &mut renderer);
     park(world, renderer.0);
     result
-}
-
-/// The render thread may need this one meanwhile, so the wait runs what it is asked to.
-fn fetch_from_render_thread(world: &mut World) -> Option<SubApp> {
-    let executor = world.get_resource::<MainThreadExecutor>()?.0.clone();
-    let channels = world.get_resource_mut::<RenderAppChannels>()?.into_inner();
-    let received = ComputeTaskPool::get()
-        .scope_with_executor(true, Some(&executor), |scope| scope.spawn(channels.recv()));
-    received.into_iter().next()?
 }
 
 pub(super) struct Renderer(SubApp);
@@ -182,8 +162,16 @@ impl Renderer {
                     .given_up
                     .extend(waiting);
             }
+            // Nothing loads in a browser until the frame is over, so what needs that is left out.
+            if crate::IS_WEB {
+                if known == Some(cache.pipelines().count()) {
+                    return;
+                }
+                continue;
+            }
             std::thread::sleep(Duration::from_millis(1));
-            tick_global_task_pools_on_main_thread();
+            #[cfg(not(target_arch = "wasm32"))]
+            bevy::tasks::tick_global_task_pools_on_main_thread();
             handle_internal_asset_events(world);
         }
     }

@@ -1,0 +1,225 @@
+//! A user can find out why a job has not run, why jobs are not fused, and what they cost.
+
+use bevy::{
+    diagnostic::{DiagnosticPath, DiagnosticsStore},
+    ecs::entity_disabling::Disabled,
+    prelude::*,
+    render::renderer::RenderDevice,
+    shader::ShaderRef,
+};
+use bevy_compute::{ComputeWorld, JobStatus, Unfused, Wait, prelude::*};
+
+use crate::support::{ADD, Add, Bench, add, set_fusion, shader};
+
+fn status<C: Compute>(bench: &mut Bench, entity: Entity) -> JobStatus {
+    bench
+        .world()
+        .with_gpu(|gpu| gpu.status::<C>(entity))
+        .unwrap()
+}
+
+#[derive(Component, AsComputeBindGroup)]
+struct Writer(#[uniform(0)] u32, #[storage(1)] GpuVec<u32>);
+shader!(Writer, ADD);
+
+#[test]
+fn a_job_says_where_it_stands() {
+    let mut bench = Bench::new();
+    let job = bench.spawn(add(1, [0]), ());
+    let seen = [(); 3].map(|()| (status::<Add>(&mut bench, job), bench.frames(1)).0);
+    assert_eq!(
+        seen,
+        [JobStatus::Due, JobStatus::OnGpu, JobStatus::UpToDate]
+    );
+
+    let manual = bench.spawn(
+        add(1, [0]),
+        (ComputeMode::Manual, ComputeDelivery::WhenReady),
+    );
+    let disabled = bench.spawn(add(1, [0]), Disabled);
+    assert_eq!(status::<Add>(&mut bench, manual), JobStatus::NotRequested);
+    (0..9).for_each(|_| _ = bench.world().entity_mut(manual).request_run::<Add>());
+    bench.frames(1);
+    assert_eq!(
+        status::<Add>(&mut bench, manual),
+        JobStatus::Waiting(Wait::RunsInFlight)
+    );
+    assert_eq!(
+        status::<Add>(&mut bench, disabled).to_string(),
+        "its entity is disabled"
+    );
+    bench.until(manual, |job: &Add| job.data == [9]);
+    assert_eq!(status::<Add>(&mut bench, manual), JobStatus::NotRequested);
+
+    let too_large = bench.spawn(Writer(1, GpuVec::zeroed(1 << 40)), ());
+    bench.failures_after(2);
+    assert!(matches!(
+        status::<Writer>(&mut bench, too_large),
+        JobStatus::Failed(ComputeError::TooLarge { .. })
+    ));
+    assert!(matches!(
+        bench.world().with_gpu(|gpu| gpu.status::<Add>(too_large)),
+        Err(ComputeError::NotAJob { .. })
+    ));
+}
+
+#[test]
+fn a_job_says_what_it_waits_for() {
+    let mut bench = Bench::with(default(), |app| {
+        _ = app.add_plugins(ComputePlugin::<DynamicJob>::default())
+    });
+    bench.prepare::<Writer>().unwrap();
+    let (shader, vec) = (
+        bench.world().resource::<Assets<Shader>>().reserve_handle(),
+        GpuVec::<u32>::zeroed(1),
+    );
+    let first = bench
+        .world()
+        .spawn(
+            DynamicJob::new(shader.clone())
+                .with("step", 1_u32)
+                .with("data", vec.share()),
+        )
+        .id();
+    let second = bench.world().spawn(Writer(2, vec.share())).id();
+    bench.frames(3);
+    assert_eq!(
+        status::<DynamicJob>(&mut bench, first),
+        JobStatus::Waiting(Wait::Shader)
+    );
+    assert_eq!(
+        status::<Writer>(&mut bench, second),
+        JobStatus::Waiting(Wait::EarlierWork)
+    );
+
+    bench
+        .world()
+        .resource_mut::<Assets<Shader>>()
+        .insert(&shader, Shader::from_wgsl(ADD, "late.wgsl"))
+        .unwrap();
+    let is_done = |world: &mut World| {
+        world.resource::<ComputeWorld>().status::<Writer>(second) == Ok(JobStatus::UpToDate)
+    };
+    bench
+        .update_until(|world| is_done(world).then_some(()))
+        .unwrap();
+    assert_eq!(
+        bench.world().with_gpu(|gpu| gpu.read_vec_now(&vec, ..)),
+        Ok(vec![3])
+    );
+}
+
+#[derive(Component, AsComputeBindGroup)]
+struct Twice {
+    #[uniform(0)]
+    step: u32,
+    #[storage(1, staging, dispatch)]
+    data: Vec<u32>,
+    #[storage(2)]
+    counts: [u32; 3],
+    is_indirect: bool,
+}
+
+impl Compute for Twice {
+    fn compute_shader() -> ShaderRef {
+        wgsl!([ADD, "@compute @workgroup_size(64) fn double(@builtin(global_invocation_id) id: vec3u) { data[id.x] *= 2u; }"].concat())
+    }
+
+    fn passes(&self, passes: &mut Passes) {
+        passes.run("main");
+        let pass = passes.run("double");
+        if self.is_indirect {
+            pass.indirect(Self::COUNTS);
+        }
+    }
+}
+
+fn twice(is_indirect: bool) -> Twice {
+    Twice {
+        step: 1,
+        data: vec![0; 1000],
+        counts: [1; 3],
+        is_indirect,
+    }
+}
+
+#[test]
+fn a_type_says_why_it_is_not_fused() {
+    fn reasons<C: Compute>(bench: &mut Bench, jobs: impl IntoIterator<Item = C>) -> Vec<Unfused> {
+        bench.run_all(jobs).unwrap();
+        bench
+            .world()
+            .with_gpu(|gpu| Ok(gpu.why_not_fused::<C>()))
+            .unwrap()
+    }
+
+    let (bench, vec) = (&mut Bench::new(), GpuVec::zeroed(1));
+    assert_eq!(
+        reasons(bench, [add(1, vec![0; 1 << 20]), add(1, [0])]),
+        [Unfused::Large]
+    );
+    assert_eq!(reasons(bench, [add(1, [0]), add(2, [0, 1])]), []);
+    assert_eq!(
+        reasons(bench, [0, 1].map(|_| Writer(1, vec.share()))),
+        [Unfused::Ordered]
+    );
+    assert_eq!(
+        reasons(bench, [0, 1].map(|_| Writer(1, GpuVec::zeroed(1)))),
+        [Unfused::DifferentMemory]
+    );
+    assert_eq!(reasons(bench, [true, true].map(twice)), [Unfused::Indirect]);
+    assert_eq!(reasons(bench, [false, false].map(twice)), []);
+    assert_eq!(
+        reasons(bench, [true, false].map(twice)),
+        [Unfused::DifferentPasses]
+    );
+    set_fusion(bench, false);
+    assert_eq!(
+        reasons(bench, [add(1, [0]), add(1, [0])]),
+        [Unfused::TurnedOff]
+    );
+}
+
+#[test]
+fn diagnostics_have_each_frame_s_figures() {
+    let mut bench = Bench::with(default(), |app| {
+        _ = app.add_plugins(ComputeDiagnosticsPlugin)
+    });
+    let job = bench.spawn(twice(false), ComputeMode::EveryFrame);
+    bench.until(job, |job: &Twice| job.data[0] == 14);
+    let value = |bench: &mut Bench, name: &str| {
+        bench
+            .world()
+            .resource::<DiagnosticsStore>()
+            .get(&DiagnosticPath::new(format!("compute/{name}")))?
+            .value()
+    };
+    let counts = ["runs", "dispatches", "submits", "uploaded", "downloaded"]
+        .map(|name| value(&mut bench, name).unwrap());
+    assert_eq!(counts, [1.0, 2.0, 1.0, 0.0, 4000.0]);
+    assert_eq!(
+        value(&mut bench, "memory"),
+        Some(bench.stats().bytes_held as f64)
+    );
+    assert!(value(&mut bench, "waiting").unwrap() > 0.0);
+
+    let times =
+        ["gpu/Twice", "gpu/Twice/main", "gpu/Twice/double"].map(|name| value(&mut bench, name));
+    if bench
+        .world()
+        .resource::<RenderDevice>()
+        .features()
+        .contains(wgpu::Features::TIMESTAMP_QUERY)
+    {
+        let [whole, first, second] = times.map(Option::unwrap);
+        assert!(
+            first > 0.0 && second > 0.0 && (whole - first - second).abs() < 1e-6,
+            "{times:?}"
+        );
+        bench.world().despawn(job);
+        bench.frames(2);
+        assert_eq!(value(&mut bench, "gpu/Twice"), Some(0.0));
+    } else {
+        assert_eq!(times, [None; 3]);
+    }
+}
