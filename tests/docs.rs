@@ -11,8 +11,10 @@ macro_rules! pages {
 pages! {
     readme: "../README.md",
     bindings: "../docs/bindings.md",
+    debugging: "../docs/debugging.md",
     passes: "../docs/passes.md",
     read_now: "../docs/read-now.md",
     surfaces: "../docs/surfaces.md",
+    testing: "../docs/testing.md",
     timing: "../docs/timing.md",
 }

@@ -44,8 +44,8 @@ struct Value {
 }
 
 /// What a [`DynamicJob`] takes as a buffer: a [`ShaderValue`], or a `Vec` or [`GpuVec`] of them.
-/// `Kind` only keeps the impls apart.
-pub trait DynamicValue<Kind>: Any + Send + Sync {
+/// `Marker` only keeps the impls apart.
+pub trait DynamicValue<Marker>: Any + Send + Sync {
     #[doc(hidden)]
     const CODEC: fn() -> Codec;
     #[doc(hidden)]

@@ -13,7 +13,7 @@ use bevy::{
 
 use crate::{
     Compute, ComputeDelivery, ComputeMode, ComputeOrder, ComputePlacement, ComputeSettings,
-    ComputeStats, ComputeWorld, sharing,
+    ComputeStats, ComputeSystems, ComputeWorld, sharing,
     world::{watch, wiring},
 };
 
@@ -36,23 +36,6 @@ impl<C: Compute> Plugin for ComputePlugin<C> {
     fn is_unique(&self) -> bool {
         false
     }
-}
-
-/// The runtime's systems, to order yours against.
-#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ComputeSystems {
-    /// In [`PreUpdate`]: waits for the last frame's runs, writes their results into their
-    /// components and triggers their events.
-    Inject,
-    /// In [`PreUpdate`], after that: takes the measurements of
-    /// [`ComputeDiagnosticsPlugin`](crate::ComputeDiagnosticsPlugin).
-    Diagnose,
-    /// In the render app's `RenderGraph`: submits the work placed
-    /// [before the cameras](ComputePlacement::BeforeCameras), and writes meshes.
-    BeforeCameras,
-    /// In the render app's `RenderGraph`: submits the work placed
-    /// [after the cameras](ComputePlacement::AfterCameras).
-    AfterCameras,
 }
 
 /// Adds your own things to the [`ComputeWorld`].

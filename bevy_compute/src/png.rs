@@ -6,7 +6,8 @@ use bevy::{
     asset::RenderAssetUsages,
     color::ColorToPacked,
     image::Image,
-    render::render_resource::{Extent3d, TextureDimension, TextureFormat},
+    image::{TextureFormatPixelInfo, ToExtents},
+    render::render_resource::{TextureDimension, TextureFormat},
 };
 
 use crate::ComputeError;
@@ -34,7 +35,21 @@ pub fn save_png(image: &Image, path: impl AsRef<Path>) -> Result<(), ComputeErro
     let (width, height) = (image.width(), image.height());
     let is_flat = image.texture_descriptor.size.depth_or_array_layers == 1
         && image.texture_descriptor.dimension == TextureDimension::D2;
-    let mut bytes = Vec::with_capacity(4 * width as usize * height as usize);
+    let texel_bytes = image
+        .texture_descriptor
+        .format
+        .pixel_size()
+        .map_err(|error| failed(&error))?;
+    let (texels, held) = (
+        width as usize * height as usize,
+        image.data.as_ref().map_or(0, Vec::len),
+    );
+    if held < texels.saturating_mul(texel_bytes) {
+        return Err(failed(&format!(
+            "the image holds {held} bytes, which is not all of {width}x{height}; give its field `staging`, or read it from the GPU"
+        )));
+    }
+    let mut bytes = Vec::with_capacity(4 * texels);
     for (x, y) in (0..height).flat_map(|y| (0..width).map(move |x| (x, y))) {
         let colour = if is_flat {
             image.get_color_at(x, y)
@@ -48,13 +63,8 @@ pub fn save_png(image: &Image, path: impl AsRef<Path>) -> Result<(), ComputeErro
                 .to_u8_array(),
         );
     }
-    let size = Extent3d {
-        width,
-        height,
-        depth_or_array_layers: 1,
-    };
     let srgb = Image::new(
-        size,
+        image.size().to_extents(),
         TextureDimension::D2,
         bytes,
         TextureFormat::Rgba8UnormSrgb,

@@ -88,7 +88,11 @@ pub struct Binding {
 
 /// Each flag keeps the token that set it, for errors to point at.
 #[derive(Default)]
-pub struct Flags(pub Vec<Flag>, Vec<(Ident, String)>);
+pub struct Flags {
+    pub given: Vec<Flag>,
+    /// Bevy's, each with its value.
+    options: Vec<(Ident, String)>,
+}
 
 pub struct Flag {
     pub name: Ident,
@@ -98,12 +102,12 @@ pub struct Flag {
 
 impl Flags {
     pub fn get(&self, name: &str) -> Option<&Flag> {
-        self.0.iter().find(|flag| flag.name == name)
+        self.given.iter().find(|flag| flag.name == name)
     }
 
     /// The value of one of Bevy's options.
     pub fn option(&self, name: &str) -> Option<&str> {
-        self.1
+        self.options
             .iter()
             .find(|(own, _)| own == name)
             .map(|(_, value)| &**value)
@@ -126,7 +130,7 @@ impl Flags {
         } else if self.has(&name.to_string()) {
             format!("`{name}` is given twice; remove one")
         } else {
-            self.0.push(Flag { name, field });
+            self.given.push(Flag { name, field });
             return Ok(());
         };
         Err(Error::new_spanned(name, message))
@@ -143,7 +147,7 @@ impl Flags {
             let value = input
                 .parse::<Token![=]>()
                 .and_then(|_| input.parse::<TokenTree>());
-            self.1.extend(
+            self.options.extend(
                 value
                     .ok()
                     .map(|value| (name, value.to_string().replace('"', ""))),

@@ -65,7 +65,7 @@ fn check_indices(job: &Job, errors: &mut Errors) {
 fn check_flags(bound: &Bound, errors: &mut Errors) {
     let (kind, flags) = (bound.binding.kind, &bound.binding.flags);
     for Flag { name, .. } in flags
-        .0
+        .given
         .iter()
         .filter(|flag| !is_one_of(&flag.name, kind.flags()))
     {

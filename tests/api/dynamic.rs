@@ -110,3 +110,29 @@ fn it_takes_images_too() -> Result {
     );
     Ok(())
 }
+
+#[test]
+fn a_table_a_texture_and_its_sampler_go_by_name() {
+    let mut bench = Bench::new();
+    let white = bench.world().add_asset(Image::default());
+    let table = GpuVec::from(vec![3.0_f32, 5.0]);
+    let job = |_| {
+        let shader = wgsl!(
+            "@group(0) @binding(0) var<storage, read> table: array<f32>;
+            @group(0) @binding(1) var picture: texture_2d<f32>;
+            @group(0) @binding(2) var lens: sampler;
+            @group(0) @binding(3) var<storage, read_write> out: f32;
+            @compute @workgroup_size(1)
+            fn main() { out = table[1] * textureSampleLevel(picture, lens, vec2(0.5), 0.0).g; }"
+        );
+        DynamicJob::new(shader)
+            .with_read_only("table", table.share())
+            .with_texture("picture", white.clone())
+            .with_sampler("lens", white.clone())
+            .with("out", 0.0_f32)
+            .over(1)
+    };
+    let done = bench.run_all((0..2).map(job)).unwrap();
+    assert!(done.iter().all(|job| job.get("out") == Ok(&5.0_f32)));
+    assert_eq!(bench.stats().dispatches, 1);
+}

@@ -351,3 +351,47 @@ fn slow_runs_that_are_asked_for_each_frame_all_get_an_answer_when_the_device_is_
         );
     }
 }
+
+#[test]
+fn jobs_can_come_and_go_while_the_compute_world_is_borrowed() {
+    let mut rig = Rig::<Add>::ready();
+    let [replaced, despawned] = [1, 2].map(|first| rig.spawn(add(1, [first])));
+    rig.frames(2);
+    rig.world()
+        .resource_scope(|world, _: Mut<bevy_compute::ComputeWorld>| {
+            world
+                .entity_mut(replaced)
+                .insert((add(1, [10]), ComputeMode::OnChange));
+            world.despawn(despawned);
+            world.spawn(add(1, [20]));
+        });
+    rig.world().remove_resource::<ComputeSettings>();
+    assert_eq!(rig.frames(3), [11, 21].map(|item| Done(add(1, [item]))));
+}
+
+#[test]
+fn a_request_that_succeeds_sets_a_failed_job_going_again() {
+    let mut rig = Rig::<Faulty>::ready();
+    let job = rig.spawn((faulty(Some(Fault::TooManyItems)), ComputeMode::EveryFrame));
+    rig.only_error();
+    rig.edit(job).bypass_change_detection().fault = None;
+    rig.request(job);
+    assert_eq!(rig.frames(4).len(), 3);
+    assert_eq!(rig.job(job).data, [13]);
+}
+
+#[test]
+fn a_run_after_a_failed_request_goes_by_the_length_that_the_field_has() {
+    let mut rig = Rig::<Faulty>::ready();
+    rig.spawn(faulty(Some(Fault::TooManyItems)));
+    rig.only_error();
+    let job = rig.spawn((faulty(None), ComputeMode::EveryFrame));
+    rig.frames(2);
+    *rig.edit(job).bypass_change_detection() = Faulty {
+        data: vec![0; 9],
+        ..faulty(Some(Fault::TooManyItems))
+    };
+    rig.request(job);
+    *rig.edit(job).bypass_change_detection() = faulty(None);
+    assert!(matches!(&rig.frames(2)[..], [Outdated(_), Failed(_), Done(job)] if job.data == [11]));
+}

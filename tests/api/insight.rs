@@ -7,7 +7,7 @@ use bevy::{
     render::renderer::RenderDevice,
     shader::ShaderRef,
 };
-use bevy_compute::{ComputeWorld, JobStatus, Unfused, Wait, prelude::*};
+use bevy_compute::{JobStatus, Unfused, Wait, prelude::*};
 
 use crate::support::{ADD, Add, Bench, add, set_fusion, shader};
 
@@ -98,7 +98,7 @@ fn a_job_says_what_it_waits_for() {
         .insert(&shader, Shader::from_wgsl(ADD, "late.wgsl"))
         .unwrap();
     let is_done = |world: &mut World| {
-        world.resource::<ComputeWorld>().status::<Writer>(second) == Ok(JobStatus::UpToDate)
+        world.with_gpu(|gpu| gpu.status::<Writer>(second)) == Ok(JobStatus::UpToDate)
     };
     bench
         .update_until(|world| is_done(world).then_some(()))

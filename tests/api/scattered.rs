@@ -129,6 +129,22 @@ fn patches_of_any_size_and_overlap_land_in_order() {
 }
 
 #[test]
+fn a_simulation_that_nothing_waits_for_loses_no_step_when_its_delivery_changes() {
+    let (mut bench, vec) = (Bench::new(), GpuVec::<UVec3>::zeroed(1));
+    let job = bench.spawn(Count(vec.share()), ComputeMode::EveryFrame);
+    bench.frames(3);
+    bench
+        .world()
+        .entity_mut(job)
+        .insert(ComputeDelivery::WhenReady);
+    bench.frames(2);
+    assert_eq!(
+        bench.world().with_gpu(|gpu| gpu.read_vec_now(&vec, ..)),
+        Ok(vec![UVec3::new(0, 0, 5)])
+    );
+}
+
+#[test]
 fn an_observer_hears_of_a_run_that_reads_nothing_back_in_the_next_frame() {
     #[derive(Resource, Default)]
     struct Heard(u32);

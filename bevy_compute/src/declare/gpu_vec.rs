@@ -278,7 +278,7 @@ fn resize_mirror<T: ShaderValue>(mirror: &mut Vec<T>, len: usize) {
 
 impl VecState {
     fn write<T: ShaderValue>(&mut self, start: usize, values: &[T], stride: usize) {
-        let follows = |patch: &mut Patch| matches!(patch, Patch::Write { start: at, bytes } if *at + bytes.len() / stride == start);
+        let follows = |patch: &mut Patch| matches!(patch, Patch::Write { start: at, bytes } if at.saturating_add(bytes.len() / stride) == start);
         let (first, mut bytes) = match self.patches.pop_if(follows) {
             Some(Patch::Write { start, bytes }) => (start, bytes),
             _ => (start, Vec::new()),
@@ -290,7 +290,10 @@ impl VecState {
             start: first,
             bytes,
         });
-        (self.len, self.version) = (self.len.max(start + values.len()), self.version + 1);
+        (self.len, self.version) = (
+            self.len.max(start.saturating_add(values.len())),
+            self.version + 1,
+        );
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use bevy::utils::prelude::ShortName;
+use bevy::{ecs::entity::Entity, utils::prelude::ShortName};
 use twox_hash::XxHash3_128;
 
 use super::{
@@ -65,6 +65,19 @@ pub(crate) struct Member {
 
 pub(crate) fn job_name<C>() -> String {
     ShortName::of::<C>().to_string()
+}
+
+pub(crate) fn not_a_job<C>(entity: Entity) -> ComputeError {
+    ComputeError::NotAJob {
+        entity,
+        job: job_name::<C>(),
+    }
+}
+
+pub(crate) fn no_plugin<C>() -> ComputeError {
+    ComputeError::NoPlugin {
+        job: job_name::<C>(),
+    }
 }
 
 impl JobLayout {

@@ -122,6 +122,7 @@ impl Passes {
     pub fn repeat(&mut self, count: u32, body: impl FnOnce(&mut Self)) {
         let mut passes = Self::default();
         body(&mut passes);
+        self.refusal = self.refusal.take().or(passes.refusal);
         self.steps.push(Step::Repeat(count, passes.steps));
     }
 

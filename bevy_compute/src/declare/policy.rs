@@ -7,6 +7,8 @@ use bevy::{
         component::Component,
         reflect::{ReflectComponent, ReflectResource},
         resource::Resource,
+        schedule::SystemSet,
+        world::World,
     },
     reflect::{Reflect, std_traits::ReflectDefault},
 };
@@ -86,15 +88,37 @@ pub struct ComputeSettings {
 }
 
 impl ComputeSettings {
-    pub(crate) const DEFAULT: Self = Self {
+    const DEFAULT: Self = Self {
         fusion: true,
         shader_timeout: Duration::from_secs(5),
         append_budget: 256 << 20,
     };
+
+    /// A user can remove the resource.
+    pub(crate) fn of(world: &World) -> &Self {
+        world.get_resource().unwrap_or(&Self::DEFAULT)
+    }
 }
 
 impl Default for ComputeSettings {
     fn default() -> Self {
         Self::DEFAULT
     }
+}
+
+/// The runtime's systems, to order yours against.
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ComputeSystems {
+    /// In `PreUpdate`: waits for the last frame's runs, writes their results into their
+    /// components and triggers their events.
+    Inject,
+    /// In `PreUpdate`, after that: takes the measurements of
+    /// [`ComputeDiagnosticsPlugin`](crate::ComputeDiagnosticsPlugin).
+    Diagnose,
+    /// In the render app's `RenderGraph`: submits the work placed
+    /// [before the cameras](ComputePlacement::BeforeCameras), and writes meshes.
+    BeforeCameras,
+    /// In the render app's `RenderGraph`: submits the work placed
+    /// [after the cameras](ComputePlacement::AfterCameras).
+    AfterCameras,
 }

@@ -21,8 +21,8 @@ impl Executor {
     /// Waits for the next-frame work that is due after the extract of `frame`, and takes its answers
     /// and any others that are ready, with their tables. After an error it has taken none.
     ///
-    /// Work that reads nothing back gets a frame more, unless a table of it `is_observed`. Nothing
-    /// could tell, and the GPU is then busy with it while the CPU goes on.
+    /// Work that reads nothing back gets a frame more, unless a table of it `is_observed`. No
+    /// result is late for it, and the GPU is then busy with it while the CPU goes on.
     pub fn collect(
         &mut self,
         frame: u64,

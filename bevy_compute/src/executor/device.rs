@@ -155,6 +155,10 @@ impl Device {
         now_or_never(scope.pop()).flatten().is_none()
     }
 
+    pub fn has_robust_buffers(&self) -> bool {
+        self.adapter.get_info().backend != wgpu::Backend::Gl
+    }
+
     /// The largest storage buffer that can be bound whole. Offsets into one fit a `u32`.
     pub fn max_storage_bytes(&self) -> u64 {
         let limits = &self.limits;

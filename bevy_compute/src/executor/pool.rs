@@ -145,8 +145,15 @@ impl Scratch {
     }
 
     /// A buffer that nothing else has until the next release.
-    pub fn whole(&mut self, room: Room, device: &Device) -> Result<GpuBuffer, ComputeError> {
-        let mut own = Vec::new();
+    pub fn whole(&mut self, size: u64, device: &Device) -> Result<GpuBuffer, ComputeError> {
+        let (mut own, room) = (
+            Vec::new(),
+            Room {
+                size,
+                align: 4,
+                expected: size,
+            },
+        );
         let (chunk, _) = self.pool.reserve(&mut own, room, device)?;
         let buffer = own[chunk].buffer.clone();
         self.open.append(&mut own);

@@ -9,7 +9,7 @@ use super::{
     bind_groups::Resource,
     copies::{BufferCopy, Copies},
     device::{Device, GpuBuffer, refused},
-    pool::{Room, Scratch},
+    pool::Scratch,
     script::{Call, Line, Script, Workgroups},
     upload::in_pieces,
 };
@@ -107,14 +107,7 @@ impl Scatter {
         if size > device.max_storage_bytes() {
             return Ok(None);
         }
-        let stand_in = self.stand_ins.whole(
-            Room {
-                size,
-                align: 4,
-                expected: size,
-            },
-            device,
-        )?;
+        let stand_in = self.stand_ins.whole(size, device)?;
         Ok(Some(Bound {
             buffer: stand_in,
             start,
@@ -229,14 +222,7 @@ impl Supplies {
     ) -> Result<(), ComputeError> {
         let words = [&[moves.len() as u32], moves.as_flattened()].concat();
         let size = 4 * words.len() as u64;
-        let table = self.scatter.tables.whole(
-            Room {
-                size,
-                align: 4,
-                expected: size,
-            },
-            device,
-        )?;
+        let table = self.scatter.tables.whole(size, device)?;
         self.scatter.tables.release();
         let (uploads, mut copies) = (
             in_pieces(bytemuck::cast_slice(&words), (&table, 0)),

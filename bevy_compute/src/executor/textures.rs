@@ -49,6 +49,10 @@ impl Texture {
             || self.fingerprint == fingerprint(image)
     }
 
+    pub fn is_storage(&self) -> bool {
+        self.raw.usage().contains(TextureUsages::STORAGE_BINDING)
+    }
+
     /// The texels of a mip level. `z` counts layers or depth.
     pub fn size(&self, mip: u32) -> UVec3 {
         let size = self.raw.size().mip_level_size(mip, self.raw.dimension());

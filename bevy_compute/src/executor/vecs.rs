@@ -107,7 +107,10 @@ impl Vecs {
                         start,
                         bytes: written,
                     } => {
-                        let (from, to) = (bytes(*start), bytes(start + written.len() / vec.stride));
+                        let (from, to) = (
+                            bytes(*start),
+                            bytes(start.saturating_add(written.len() / vec.stride)),
+                        );
                         writes.push((from, &written[..(to - from) as usize]));
                         end = end.max(to);
                     }

@@ -1,5 +1,6 @@
 //! How systems and commands ask for runs and reads.
 
+mod bare;
 mod futures;
 mod now;
 mod pending;
@@ -20,7 +21,9 @@ use bevy::{
 pub use self::pending::Pending;
 use crate::{
     Compute, ComputeError, ComputeFailed, ComputeSettings, ComputeStats, ComputeWorld, Elements,
-    Field, ImageField, ImageRegion, JobStatus, Unfused, commands::Part, declare::layout::job_name,
+    Field, ImageField, ImageRegion, JobStatus, Unfused,
+    commands::Part,
+    declare::layout::{no_plugin, not_a_job},
     world::request::Target,
 };
 
@@ -177,10 +180,7 @@ impl WorldGpuExt for World {
             mut gpu: Gpu,
             mut jobs: Query<&mut C>,
         ) -> Result<(), ComputeError> {
-            let job = jobs.get_mut(entity).map_err(|_| ComputeError::NotAJob {
-                entity,
-                job: job_name::<C>(),
-            })?;
+            let job = jobs.get_mut(entity).map_err(|_| not_a_job::<C>(entity))?;
             gpu.run_now_on(entity, job)
         }
         self.run_system_cached_with(run::<C>, entity)
@@ -219,17 +219,10 @@ impl RequestRunExt for EntityWorldMut<'_> {
             let requested = world.try_resource_scope(|world, mut compute: Mut<ComputeWorld>| {
                 let job = world
                     .get::<C>(entity)
-                    .ok_or_else(|| ComputeError::NotAJob {
-                        entity,
-                        job: job_name::<C>(),
-                    })?;
+                    .ok_or_else(|| not_a_job::<C>(entity))?;
                 compute.request_run(Target::new::<C>(entity, &|_| true), job, None)
             });
-            if let Err(error) = requested.unwrap_or_else(|| {
-                Err(ComputeError::NoPlugin {
-                    job: job_name::<C>(),
-                })
-            }) {
+            if let Err(error) = requested.unwrap_or_else(|| Err(no_plugin::<C>())) {
                 error!("{error}");
                 world.trigger(ComputeFailed {
                     entity,

@@ -50,6 +50,8 @@ pub(crate) struct Recipe<'a> {
     pub key: &'a KernelKey,
     pub defaults: &'a Defaults,
     pub layout: &'a JobLayout,
+    /// Whether wgpu keeps a stray access within its buffer, which on OpenGL it does not.
+    pub has_robust_buffers: bool,
 }
 
 /// A shader that was checked against its job type and rewritten. Making one needs no GPU.
@@ -88,6 +90,7 @@ impl Recipe<'_> {
             key,
             defaults,
             layout,
+            has_robust_buffers,
         } = *self;
         let invalid = |message| sources.invalid(message);
         let shader = || sources.main.path.clone();
@@ -126,8 +129,16 @@ impl Recipe<'_> {
         }
 
         let interface = Interface::reflect(&kernel, layout, &indices);
-        let rewrite =
-            |packing| rewrite::rewrite(&kernel, &interface, packing, capabilities).map_err(invalid);
+        let rewrite = |packing| {
+            rewrite::rewrite(
+                &kernel,
+                &interface,
+                packing,
+                capabilities,
+                has_robust_buffers,
+            )
+            .map_err(invalid)
+        };
         let fuses = if key.indirect {
             Err(Unfused::Indirect)
         } else {

@@ -94,12 +94,11 @@ impl AssetAccess for Drafter<'_> {
         let current = textures.get(&id);
         let image = self.images.and_then(|images| images.get(id));
         let unedited = current.filter(|texture| image.is_none_or(|image| texture.matches(image)));
-        let is_storage =
-            |texture: &Texture| texture.raw.usage().contains(TextureUsages::STORAGE_BINDING);
+
         let on_show = self.renderer_is_behind && image.is_some() && !drafts.open.contains_key(&id);
 
         if !unedited.is_some_and(|texture| {
-            (!usage.storage || is_storage(texture)) && !(usage.written && on_show)
+            (!usage.storage || texture.is_storage()) && !(usage.written && on_show)
         }) {
             let Some(image) = find_asset(id, self.images, self.server)? else {
                 return Ok(false);
@@ -112,7 +111,7 @@ impl AssetAccess for Drafter<'_> {
                 drafts.open.entry(id).or_default().storage |= usage.storage;
                 return drafts.refusals.get(&id).cloned().map_or(Ok(false), Err);
             }
-            let storage = usage.storage || current.is_some_and(is_storage);
+            let storage = usage.storage || current.is_some_and(Texture::is_storage);
             let draft = device
                 .checked(|| drafts.make(id, image, current, unedited.is_none(), storage, device));
             let draft = draft

@@ -123,11 +123,9 @@ impl Images {
         textures: &mut Textures,
         device: &Device,
     ) -> Result<bool, Unusable> {
-        let is_storage =
-            |texture: &Texture| texture.raw.usage().contains(TextureUsages::STORAGE_BINDING);
         if textures
             .get(&id)
-            .is_some_and(|texture| !storage || is_storage(texture))
+            .is_some_and(|texture| !storage || texture.is_storage())
         {
             return Ok(true);
         }

@@ -7,19 +7,8 @@ use bevy::{
     shader::{ShaderDefVal, ShaderRef},
 };
 
-use super::{rects::Rects, style::Placement};
-use crate::{AsComputeBindGroup, Compute, ComputePlugin, GpuVec, Passes, wgsl};
-
-pub(super) fn install(app: &mut App) {
-    app.add_plugins((
-        ComputePlugin::<Fill>::default(),
-        ComputePlugin::<Rects>::default(),
-        ComputePlugin::<DrawPixels>::default(),
-        ComputePlugin::<DrawImage>::default(),
-        ComputePlugin::<DrawLayer>::default(),
-        ComputePlugin::<ToImage>::default(),
-    ));
-}
+use super::style::Placement;
+use crate::{AsComputeBindGroup, Compute, GpuVec, Passes, wgsl};
 
 /// Rows of `0xAARRGGBB`, from the top left.
 pub(super) struct Pixels {

@@ -17,7 +17,7 @@ pub use self::{
     canvas::{Canvas, WorldSurfaceExt},
     style::{Blend, Placement, argb},
 };
-use crate::plugin::add_runtime;
+use crate::{ComputePlugin, plugin::add_runtime};
 
 /// Makes an entity a picture that keeps its pixels, as Processing's `PGraphics` does. It starts
 /// transparent. Draw on it through [`Gpu::surface`](crate::Gpu::surface) or
@@ -67,7 +67,14 @@ pub struct SurfacePlugin;
 impl Plugin for SurfacePlugin {
     fn build(&self, app: &mut App) {
         add_runtime(app);
-        jobs::install(app);
+        app.add_plugins((
+            ComputePlugin::<jobs::Fill>::default(),
+            ComputePlugin::<rects::Rects>::default(),
+            ComputePlugin::<jobs::DrawPixels>::default(),
+            ComputePlugin::<jobs::DrawImage>::default(),
+            ComputePlugin::<jobs::DrawLayer>::default(),
+            ComputePlugin::<jobs::ToImage>::default(),
+        ));
         frame::install(app);
     }
 

@@ -102,7 +102,7 @@ impl Canvas<'_> {
     /// than a surface can be.
     pub fn read_region(&mut self, region: IRect) -> Result<Vec<u32>, ComputeError> {
         let rows = self.rows_of(region)?;
-        let mut pixels = vec![0; size_of(region).element_product() as usize];
+        let mut pixels = vec![0; extent_of(region).element_product() as usize];
         if let Some((first, last)) = rows.first().zip(rows.last()) {
             let (start, mut span) = (first.0.start, Vec::new());
             self.read(Some(start..last.0.end), &mut span)?;
@@ -121,7 +121,7 @@ impl Canvas<'_> {
     ///
     /// [`ComputeError::PixelCount`], unless there is one pixel for each of the region's.
     pub fn write_region(&mut self, region: IRect, pixels: &[u32]) -> Result<(), ComputeError> {
-        let size = size_of(region);
+        let size = extent_of(region);
         if pixels.len() as u64 != size.as_u64vec2().element_product() {
             return Err(ComputeError::PixelCount {
                 given: pixels.len(),
@@ -211,7 +211,7 @@ impl Canvas<'_> {
         &mut self,
         region: IRect,
     ) -> Result<Vec<(Range<usize>, Range<usize>)>, ComputeError> {
-        let (size, region_size) = (self.size()?, size_of(region));
+        let (size, region_size) = (self.size()?, extent_of(region));
         self.host
             .compute()
             .check_surface_size(region_size.max(UVec2::ONE))?;
@@ -231,7 +231,7 @@ impl Canvas<'_> {
 }
 
 /// Zero on an axis where its corners are the wrong way round.
-fn size_of(region: IRect) -> UVec2 {
+fn extent_of(region: IRect) -> UVec2 {
     (region.max.as_i64vec2() - region.min.as_i64vec2())
         .max(default())
         .as_uvec2()

@@ -133,7 +133,7 @@ impl ShaderCheck {
     ) -> Result<(Program, String), ComputeError> {
         let mut watcher = SourceWatcher::new(defaults.shader(key));
         let sources = self.0.update_until(|world| {
-            let timeout = world.resource::<ComputeSettings>().shader_timeout;
+            let timeout = ComputeSettings::of(world).shader_timeout;
             match watcher.poll(
                 &ShaderAssets {
                     shaders: world.resource(),
@@ -153,6 +153,7 @@ impl ShaderCheck {
             key,
             defaults,
             layout,
+            has_robust_buffers: false,
         }
         .build(
             Capabilities::all(),

@@ -24,7 +24,7 @@ use bevy::{
 pub use self::check::{ShaderCheck, check_shader};
 use crate::{
     Compute, ComputeError, ComputeFailed, ComputeMode, ComputeWorld, Computed,
-    declare::layout::job_name, plugin::add_runtime, world::watch,
+    declare::layout::not_a_job, plugin::add_runtime, world::watch,
 };
 
 /// A windowless app on a real adapter, for testing shaders. Software Vulkan will do.
@@ -253,10 +253,7 @@ fn spawn<C: Compute>(world: &mut World, job: C) -> Entity {
 }
 
 fn take<C: Compute>(world: &mut World, entity: Entity) -> Result<C, ComputeError> {
-    let gone = || ComputeError::NotAJob {
-        entity,
-        job: job_name::<C>(),
-    };
+    let gone = || not_a_job::<C>(entity);
     let mut holder = world.get_entity_mut(entity).map_err(|_| gone())?;
     let job = holder.take::<C>().ok_or_else(gone);
     if !holder.contains::<IsResource>() {

@@ -2,10 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use bevy::{
-    ecs::resource::Resource,
-    render::renderer::{RenderAdapter, RenderDevice, RenderQueue},
-};
+use bevy::render::renderer::{RenderAdapter, RenderDevice, RenderQueue};
 
 use super::tables::Tables;
 use crate::{
@@ -18,7 +15,6 @@ use crate::{
     },
 };
 
-#[derive(Resource)]
 pub(super) struct Backend {
     /// The error is what runs fail with in the meantime.
     pub executor: Result<Executor, Arc<ComputeError>>,

@@ -1,6 +1,6 @@
 //! Extract: finds what the app's world asks for this frame, and sends it to the GPU.
 
-use bevy::{ecs::message::MessageCursor, prelude::*};
+use bevy::prelude::*;
 
 use super::{
     admit::Admission,
@@ -34,19 +34,16 @@ pub(super) struct Frame<'a, 'w> {
 /// A job that wants an automatic run.
 pub(super) type Wanting<'w> = (JobId, View<'w>);
 
-#[derive(Resource, Default)]
-pub(super) struct ShaderEvents(MessageCursor<AssetEvent<Shader>>);
-
 impl<'w> Frame<'_, 'w> {
     pub fn extract(mut self) {
         let world = self.viewer.world;
         self.backend.begin_frame(self.tables);
 
-        let mut cursor = self.own_world.resource_mut::<ShaderEvents>();
+        let cursor = &mut self.tables.shader_events;
         let events: Vec<_> = world
             .get_resource()
             .into_iter()
-            .flat_map(|events| cursor.0.read(events).copied().collect::<Vec<_>>())
+            .flat_map(|events| cursor.read(events).copied().collect::<Vec<_>>())
             .collect();
         self.poll_shaders(&events, |_| true);
 

@@ -11,7 +11,7 @@ use std::{
 
 use bevy::{ecs::change_detection::Tick, prelude::*};
 
-use super::{ComputeWorld, backend::Backend, fields::Delivered, tables::Table, typed::Typed};
+use super::{ComputeWorld, fields::Delivered, tables::Table, typed::Typed};
 use crate::{
     ComputeFailed,
     executor::{
@@ -44,19 +44,18 @@ struct Arrivals {
 pub(super) fn deliver_answers(world: &mut World) {
     let (mut arrivals, downloaded) =
         world.resource_scope(|world, mut compute: Mut<ComputeWorld>| {
-            compute.scope(|tables, backend, _| {
-                let observed: Vec<_> = tables
-                    .tables
-                    .iter()
-                    .map(|table| (table.typed.is_observed)(world))
-                    .collect();
-                let downloaded = backend.collect(tables, |table| observed[table as usize]);
-                let tables = tables.tables.iter_mut().enumerate();
-                let arrivals = tables.filter_map(|(index, table)| {
-                    table.write_first_results(index, observed[index], world, &downloaded)
-                });
-                (arrivals.collect::<Vec<_>>(), downloaded)
-            })
+            let (tables, backend, _) = compute.parts();
+            let observed: Vec<_> = tables
+                .tables
+                .iter()
+                .map(|table| (table.typed.is_observed)(world))
+                .collect();
+            let downloaded = backend.collect(tables, |table| observed[table as usize]);
+            let tables = tables.tables.iter_mut().enumerate();
+            let arrivals = tables.filter_map(|(index, table)| {
+                table.write_first_results(index, observed[index], world, &downloaded)
+            });
+            (arrivals.collect::<Vec<_>>(), downloaded)
         });
     // Or a later edit would have the results' tick, and pass for them.
     world.increment_change_tick();
@@ -76,11 +75,9 @@ pub(super) fn deliver_answers(world: &mut World) {
         },
     );
     let lists = lists.collect();
-    compute
-        .executor()
-        .into_iter()
-        .zip([lists])
-        .for_each(|(executor, lists)| executor.reuse(lists));
+    if let Some(executor) = compute.executor() {
+        executor.reuse(lists);
+    }
 }
 
 fn announce_all(world: &mut World, arrivals: &mut [Arrivals], downloaded: &Downloaded) {
@@ -255,7 +252,7 @@ fn announce(
     Some(())
 }
 
-/// As [`Backend::write_images`].
+/// Returns the images that were left alone.
 fn write_images<'a>(
     world: &mut World,
     compute: &mut ComputeWorld,
@@ -267,8 +264,9 @@ fn write_images<'a>(
         .as_mut()
         .map(|assets| assets.bypass_change_detection());
     compute
-        .world
-        .resource_mut::<Backend>()
+        .runtime
+        .get_mut()
+        .backend
         .write_images(outcome, downloaded, assets)
 }
 

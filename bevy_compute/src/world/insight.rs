@@ -6,8 +6,10 @@ use bevy::prelude::*;
 
 use super::{ComputeWorld, tables::Tables};
 use crate::{
-    Compute, ComputeError, ComputeMode, JobStatus, Unfused, declare::layout::job_name,
-    executor::probes::Report, schedule::Step,
+    Compute, ComputeError, ComputeMode, JobStatus, Unfused,
+    declare::layout::{no_plugin, not_a_job},
+    executor::probes::Report,
+    schedule::Step,
 };
 
 /// What kept a table's runs apart, in the last frame that it had any.
@@ -31,19 +33,15 @@ impl FusionNotes {
 }
 
 impl ComputeWorld {
-    /// See [`Gpu::status`](crate::Gpu::status).
-    ///
-    /// # Errors
-    ///
-    /// As that.
-    pub fn status<C: Compute>(&self, entity: Entity) -> Result<JobStatus, ComputeError> {
-        let (tables, job) = (self.world.resource::<Tables>(), job_name::<C>());
-        if !tables.types.contains_key(&TypeId::of::<C>()) {
-            return Err(ComputeError::NoPlugin { job });
-        }
+    pub(crate) fn status<C: Compute>(&self, entity: Entity) -> Result<JobStatus, ComputeError> {
+        let tables = &self.runtime.get().tables;
+        tables
+            .types
+            .get(&TypeId::of::<C>())
+            .ok_or_else(no_plugin::<C>)?;
         let job = tables
             .find(TypeId::of::<C>(), entity)
-            .ok_or(ComputeError::NotAJob { entity, job })?;
+            .ok_or_else(|| not_a_job::<C>(entity))?;
         Ok(match (job.wait, &job.failure, job.mode) {
             (Some(wait), ..) => JobStatus::Waiting(wait),
             _ if job.queued > 0 => JobStatus::Due,
@@ -55,9 +53,8 @@ impl ComputeWorld {
         })
     }
 
-    /// See [`Gpu::why_not_fused`](crate::Gpu::why_not_fused).
-    pub fn why_not_fused<C: Compute>(&self) -> Vec<Unfused> {
-        let tables = self.world.resource::<Tables>().tables.iter();
+    pub(crate) fn why_not_fused<C: Compute>(&self) -> Vec<Unfused> {
+        let tables = self.runtime.get().tables.tables.iter();
         let own = tables.filter(|table| table.typed.id == TypeId::of::<C>());
         let reasons: BTreeSet<_> = own
             .flat_map(|table| table.fusion.reasons.iter().copied())

@@ -184,9 +184,15 @@ impl Job {
         let layout = rules.layout;
         // Change detection can be bypassed, and an upload must not go by a length that is out of date.
         let resized = |&index: &usize| layout.bindings[index].len(data) != self.fields.len(index);
+        // A request that fails leaves its uploads to the next run.
+        let may_upload = if self.queued_runs > 0 {
+            layout.plain
+        } else {
+            self.fields.unsent
+        };
         let own = match std::mem::take(&mut self.touched) {
             true => layout.plain | layout.appended,
-            false => (self.fields.unsent - layout.outputs)
+            false => (may_upload - layout.outputs)
                 .iter()
                 .filter(resized)
                 .collect(),
@@ -308,7 +314,6 @@ impl Job {
 
     /// Readies a run that is about to be recorded, after one that may have failed.
     pub fn catch_up(&mut self, run: &mut Run) {
-        self.failure = None;
         let Some(failed) = self
             .history
             .as_mut()
@@ -365,7 +370,14 @@ impl Job {
         let capped = is_run
             && delivery == ComputeDelivery::WhenReady
             && runs >= ComputeDelivery::MAX_IN_FLIGHT;
-        !capped && (delivery == current || commands == 0)
+        // What went ahead of a frame is collected before any when-ready work that comes after it.
+        let is_ahead = self
+            .latest
+            .is_none_or(|(_, step)| step.batch.placement == ComputePlacement::AheadOfFrame);
+        !capped
+            && (delivery == current
+                || commands == 0
+                || (delivery == ComputeDelivery::WhenReady && is_ahead))
     }
 
     /// Gives a command the first step that comes after the job's others and after `previous`.

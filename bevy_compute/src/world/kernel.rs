@@ -140,6 +140,7 @@ impl Kernel {
                     key: &key,
                     defaults: &defaults,
                     layout: &layout,
+                    has_robust_buffers: device.has_robust_buffers(),
                 };
                 Pipelines::compile(&recipe, &device)
                     .map(Arc::new)

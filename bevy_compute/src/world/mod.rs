@@ -32,11 +32,11 @@ pub(crate) mod wiring;
 
 use std::any::TypeId;
 
-use bevy::ecs::{change_detection::Mut, resource::Resource, world::World};
+use bevy::ecs::{resource::Resource, world::World};
 
 pub(crate) use self::typed::erase;
-use self::{backend::Backend, extract::ShaderEvents, tables::Tables};
-use crate::{Compute, ComputeError, ComputeStats, declare::layout::job_name, executor::Executor};
+use self::{backend::Backend, tables::Tables};
+use crate::{Compute, ComputeError, ComputeStats, declare::layout::no_plugin, executor::Executor};
 
 /// Holds every job's buffers, pipelines and pending commands, so that components are plain data.
 ///
@@ -45,16 +45,39 @@ use crate::{Compute, ComputeError, ComputeStats, declare::layout::job_name, exec
 /// `RenderQueue`.
 #[derive(Resource)]
 pub struct ComputeWorld {
+    runtime: Box<dyn Opaque>,
     world: World,
+}
+
+#[derive(Default)]
+struct Runtime {
+    tables: Tables,
+    backend: Backend,
+}
+
+/// Keeps wgpu's types from the compiler's view. Proving them `Sync` for a system that takes a
+/// [`ComputeWorld`] would pass the recursion limit of the user's crate.
+trait Opaque: Send + Sync {
+    fn get(&self) -> &Runtime;
+    fn get_mut(&mut self) -> &mut Runtime;
+}
+
+impl Opaque for Runtime {
+    fn get(&self) -> &Runtime {
+        self
+    }
+
+    fn get_mut(&mut self) -> &mut Runtime {
+        self
+    }
 }
 
 impl ComputeWorld {
     fn new() -> Self {
-        let mut world = World::new();
-        world.init_resource::<Tables>();
-        world.init_resource::<Backend>();
-        world.init_resource::<ShaderEvents>();
-        Self { world }
+        Self {
+            runtime: Box::<Runtime>::default(),
+            world: World::new(),
+        }
     }
 
     /// The world itself.
@@ -62,7 +85,7 @@ impl ComputeWorld {
         &self.world
     }
 
-    /// The world itself. It holds the runtime's own resources too, so do not clear it.
+    /// The world itself. Surfaces and shared images keep their state in it too, so do not clear it.
     pub fn world_mut(&mut self) -> &mut World {
         &mut self.world
     }
@@ -74,12 +97,10 @@ impl ComputeWorld {
     ///
     /// What a run of a `C` would fail with.
     pub fn is_ready<C: Compute>(&self) -> Result<bool, ComputeError> {
-        let tables = self.world.resource::<Tables>();
+        let Runtime { tables, backend } = self.runtime.get();
         let known = tables.types.get(&TypeId::of::<C>());
-        let known = known.ok_or_else(|| ComputeError::NoPlugin {
-            job: job_name::<C>(),
-        })?;
-        if let Err(error) = &self.world.resource::<Backend>().executor {
+        let known = known.ok_or_else(no_plugin::<C>)?;
+        if let Err(error) = &backend.executor {
             return Err(ComputeError::clone(error));
         }
         let in_use = known
@@ -95,28 +116,19 @@ impl ComputeWorld {
     /// The counters as they are at this moment. The [`ComputeStats`] resource has them as of the
     /// end of the last frame.
     pub fn stats(&self) -> ComputeStats {
-        self.world.resource::<Backend>().stats()
+        self.runtime.get().backend.stats()
     }
 
     pub(crate) fn executor(&mut self) -> Option<&mut Executor> {
-        self.world
-            .resource_mut::<Backend>()
-            .into_inner()
-            .executor
-            .as_mut()
-            .ok()
+        self.runtime.get_mut().backend.executor.as_mut().ok()
     }
 
     fn tables(&mut self) -> &mut Tables {
-        self.world.resource_mut::<Tables>().into_inner()
+        &mut self.runtime.get_mut().tables
     }
 
-    /// `work` also gets the rest of the world.
-    fn scope<R>(&mut self, work: impl FnOnce(&mut Tables, &mut Backend, &mut World) -> R) -> R {
-        self.world.resource_scope(|world, mut tables: Mut<Tables>| {
-            world.resource_scope(|world, mut backend: Mut<Backend>| {
-                work(&mut tables, &mut backend, world)
-            })
-        })
+    fn parts(&mut self) -> (&mut Tables, &mut Backend, &mut World) {
+        let Runtime { tables, backend } = self.runtime.get_mut();
+        (tables, backend, &mut self.world)
     }
 }

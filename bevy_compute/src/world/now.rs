@@ -62,25 +62,24 @@ impl ComputeWorld {
         loan: Loan,
         work: impl FnOnce(&mut Now) -> Result<R, ComputeError>,
     ) -> Result<R, ComputeError> {
-        self.scope(|tables, backend, own_world| {
-            backend.resume(tables)?;
-            let Loan {
+        let (tables, backend, own_world) = self.parts();
+        backend.resume(tables)?;
+        let Loan {
+            settings,
+            shaders,
+            images,
+            drafts,
+        } = loan;
+        work(&mut Now {
+            tables,
+            backend,
+            own_world,
+            loan: Loan {
                 settings,
                 shaders,
                 images,
                 drafts,
-            } = loan;
-            work(&mut Now {
-                tables,
-                backend,
-                own_world,
-                loan: Loan {
-                    settings,
-                    shaders,
-                    images,
-                    drafts,
-                },
-            })
+            },
         })
     }
 }

@@ -62,7 +62,6 @@ pub(super) fn run_schedule(app_world: &mut World, label: impl ScheduleLabel + Cl
             commands: default(),
         });
         own.run_schedule(label);
-        own.clear_trackers();
 
         let AppWorld { world, commands } = own.remove_resource()?;
         own.insert_resource(StandIn(std::mem::replace(app_world, world)));

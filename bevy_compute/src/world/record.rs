@@ -163,7 +163,15 @@ impl Recorder<'_> {
             self.tables.job_mut(scheduled.command.job),
             &mut scheduled.command.action,
         ) {
+            let had_failed = job.failure.take().is_some();
             job.catch_up(run);
+            // `EveryFrame` went to sleep on that failure.
+            if had_failed {
+                self.tables
+                    .table_mut(scheduled.command.job)
+                    .rows
+                    .wake_job(scheduled.command.job);
+            }
         }
         let obstacle = self.obstacle(&scheduled, unpatched);
         let Scheduled {

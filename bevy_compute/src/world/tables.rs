@@ -6,7 +6,7 @@ use std::{
 };
 
 use bevy::{
-    ecs::entity::EntityHashMap,
+    ecs::{entity::EntityHashMap, message::MessageCursor},
     platform::collections::{HashMap, HashSet},
     prelude::*,
     utils::TypeIdMap,
@@ -30,12 +30,13 @@ use crate::{
     shader::{Defaults, sources::ShaderAssets},
 };
 
-#[derive(Resource, Default)]
+#[derive(Default)]
 pub(super) struct Tables {
     pub tables: Vec<Table>,
     pub types: TypeIdMap<JobType>,
     /// The device when last seen, for its limits.
     device: Option<Device>,
+    pub shader_events: MessageCursor<AssetEvent<Shader>>,
     pub frame: u64,
     serials: u64,
     pub requests: u64,

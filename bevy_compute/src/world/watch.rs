@@ -1,7 +1,5 @@
 //! Keeps the tables in step with the app's world: jobs that come, go and change.
 
-use std::any::TypeId;
-
 use bevy::{
     ecs::{
         change_detection::{CheckChangeTicks, Tick},
@@ -27,7 +25,10 @@ use crate::{
 struct Watches {
     jobs: Vec<(Typed, FindChanged)>,
     modes: FindChanged,
+    lost_their_mode: Vec<Entity>,
     last_look: Tick,
+    /// The jobs that came or went while the Compute World was out of the app's, in a `resource_scope`.
+    missed: Vec<(Typed, Entity)>,
     /// Kept for its memory.
     changed: Vec<Entity>,
 }
@@ -40,7 +41,9 @@ pub(super) fn install(world: &mut World) {
     world.insert_resource(Watches {
         jobs: Vec::new(),
         modes,
+        lost_their_mode: Vec::new(),
         last_look,
+        missed: Vec::new(),
         changed: Vec::new(),
     });
     add_job_type::<Bare>(world);
@@ -85,8 +88,11 @@ fn add_type(
     let on_insert = move |insert: On<Insert>, mut world: DeferredWorld| {
         add_job(&mut world, &typed, insert.entity)
     };
-    let on_discard = move |discard: On<Discard>, mut compute: ResMut<ComputeWorld>| {
-        remove_job(compute.tables(), &typed, discard)
+    let on_discard = move |discard: On<Discard>,
+                           compute: Option<ResMut<ComputeWorld>>,
+                           mut watches: ResMut<Watches>| match compute {
+        Some(mut compute) => remove_job(compute.tables(), &typed, discard),
+        None => watches.missed.push((typed, discard.entity)),
     };
     for observer in [Observer::new(on_insert), Observer::new(on_discard)] {
         world.spawn(observer.with_component(typed.component));
@@ -106,22 +112,32 @@ fn add_type(
 }
 
 /// Forgets a job at once, even a resource.
+#[cfg(not(target_arch = "wasm32"))]
 pub(crate) fn forget_job<C: Compute>(world: &mut World, entity: Entity) {
     world
         .resource_mut::<ComputeWorld>()
         .tables()
-        .remove(TypeId::of::<C>(), entity);
+        .remove(std::any::TypeId::of::<C>(), entity);
 }
 
 /// Wakes the jobs whose component or mode has changed since the last call.
 pub(super) fn wake_changed(world: &mut World) {
     let _span = info_span!("find changes").entered();
+    for (typed, entity) in std::mem::take(&mut world.resource_mut::<Watches>().missed) {
+        world
+            .resource_mut::<ComputeWorld>()
+            .tables()
+            .remove(typed.id, entity);
+        add_job(&mut world.into(), &typed, entity);
+    }
     world.resource_scope(|world, watches: Mut<Watches>| {
         let Watches {
             jobs,
             modes,
+            lost_their_mode,
             last_look,
             changed,
+            ..
         } = watches.into_inner();
         world.last_change_tick_scope(*last_look, |world| {
             with_tables(&mut world.into(), |world, tables| {
@@ -133,6 +149,7 @@ pub(super) fn wake_changed(world: &mut World) {
                 modes(world, changed);
                 changed
                     .drain(..)
+                    .chain(lost_their_mode.drain(..))
                     .for_each(|entity| tables.wake_jobs_on(entity));
             });
         });
@@ -172,6 +189,12 @@ fn with_tables(world: &mut DeferredWorld, work: impl FnOnce(&World, &mut Tables)
 }
 
 fn add_job(world: &mut DeferredWorld, typed: &Typed, entity: Entity) {
+    if !world.contains_resource::<ComputeWorld>() {
+        return world
+            .resource_mut::<Watches>()
+            .missed
+            .push((*typed, entity));
+    }
     with_tables(world, |world, tables| {
         if let Ok(holder) = world.get_entity(entity)
             && let Some((data, _)) = (typed.get)(holder)
@@ -202,14 +225,14 @@ fn remove_job(tables: &mut Tables, typed: &Typed, discard: On<Discard>) {
     }
 }
 
-fn forget_mode(remove: On<Remove, ComputeMode>, mut compute: ResMut<ComputeWorld>) {
-    compute.tables().wake_jobs_on(remove.entity);
+fn forget_mode(remove: On<Remove, ComputeMode>, mut watches: ResMut<Watches>) {
+    watches.lost_their_mode.push(remove.entity);
 }
 
 fn note_mode(
     insert: On<Insert, ComputeMode>,
     modes: Query<&ComputeMode>,
-    mut compute: ResMut<ComputeWorld>,
+    mut compute: If<ResMut<ComputeWorld>>,
 ) {
     if let Ok(&mode) = modes.get(insert.entity) {
         let (requests, tables) = (compute.tables().requests, compute.tables());
@@ -220,7 +243,7 @@ fn note_mode(
 fn note_placement(
     insert: On<Insert, ComputePlacement>,
     placements: Query<&ComputePlacement>,
-    mut compute: ResMut<ComputeWorld>,
+    mut compute: If<ResMut<ComputeWorld>>,
 ) {
     let placement = placements.get(insert.entity).ok().copied();
     compute
@@ -228,7 +251,7 @@ fn note_placement(
         .each_job_on(insert.entity, |job| job.placement = placement);
 }
 
-fn forget_placement(remove: On<Remove, ComputePlacement>, mut compute: ResMut<ComputeWorld>) {
+fn forget_placement(remove: On<Remove, ComputePlacement>, mut compute: If<ResMut<ComputeWorld>>) {
     compute
         .tables()
         .each_job_on(remove.entity, |job| job.placement = None);
@@ -237,7 +260,7 @@ fn forget_placement(remove: On<Remove, ComputePlacement>, mut compute: ResMut<Co
 /// Bevy moves very old ticks forward. Ours must move with them, or that would look like an edit.
 fn age_ticks(
     check: On<CheckChangeTicks>,
-    mut compute: ResMut<ComputeWorld>,
+    mut compute: If<ResMut<ComputeWorld>>,
     mut watches: ResMut<Watches>,
 ) {
     watches.last_look.check_tick(*check);

@@ -39,16 +39,13 @@ pub(crate) fn connect(world: &mut World) -> bool {
     let Some((device, queue, adapter)) = renderer() else {
         return false;
     };
-    world
-        .resource_mut::<ComputeWorld>()
-        .scope(|tables, backend, own_world| {
-            let is_new = backend.connect(&device, &queue, &adapter, tables);
-            if is_new {
-                own_world.insert_resource(device);
-                own_world.insert_resource(queue);
-            }
-            is_new
-        })
+    let (tables, backend, own_world) = world.resource_mut::<ComputeWorld>().into_inner().parts();
+    let is_new = backend.connect(&device, &queue, &adapter, tables);
+    if is_new {
+        own_world.insert_resource(device);
+        own_world.insert_resource(queue);
+    }
+    is_new
 }
 
 /// Runs the systems that come before [`extract`].
@@ -65,32 +62,30 @@ pub(crate) fn extract(
     renderer: Option<&mut dyn Renderer>,
 ) {
     let _span = info_span!("compute extract").entered();
-    compute.scope(|tables, backend, own_world| {
-        let renderer = renderer.map(|renderer| renderer as &mut dyn Renderer);
-        Frame {
-            viewer: Viewer::new(world),
-            settings: world.get_resource().unwrap_or(&ComputeSettings::DEFAULT),
-            tables,
-            backend,
-            renderer,
-            own_world,
-            jobs_copy_from_others: false,
-        }
-        .extract();
-    });
+    let (tables, backend, own_world) = compute.parts();
+    let renderer = renderer.map(|renderer| renderer as &mut dyn Renderer);
+    Frame {
+        viewer: Viewer::new(world),
+        settings: ComputeSettings::of(world),
+        tables,
+        backend,
+        renderer,
+        own_world,
+        jobs_copy_from_others: false,
+    }
+    .extract();
 }
 
 /// Instead of [`extract`], when the renderer is used in the middle of a frame: lets it see what has
 /// been submitted so far.
 pub(crate) fn catch_up(compute: &mut ComputeWorld, renderer: &mut dyn Renderer) {
-    compute.scope(|tables, backend, own_world| {
-        if let Ok(executor) = &mut backend.executor {
-            let news = renderer.refresh(own_world, &mut executor.memory.textures, &executor.device);
-            tables.hear(news, &executor.memory.textures);
-            executor.restore_vecs();
-            backend.submit(tables, true);
-        }
-    });
+    let (tables, backend, own_world) = compute.parts();
+    if let Ok(executor) = &mut backend.executor {
+        let news = renderer.refresh(own_world, &mut executor.memory.textures, &executor.device);
+        tables.hear(news, &executor.memory.textures);
+        executor.restore_vecs();
+        backend.submit(tables, true);
+    }
 }
 
 pub(crate) fn publish_stats(world: &mut World) {
@@ -112,4 +107,6 @@ pub(crate) fn inject(world: &mut World) {
     world.flush();
     deliver_answers(world);
     run_schedule(world, ComputeInject);
+    // A world keeps a note of each removal until this.
+    world.resource_mut::<ComputeWorld>().world.clear_trackers();
 }

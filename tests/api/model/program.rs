@@ -337,12 +337,6 @@ impl Program {
     }
 
     fn call_now(&mut self, world: &mut World, index: usize) {
-        // Nor is it promised when a when-ready job goes on after a request of it was sent early.
-        if self.oracle.jobs.iter().any(|job| {
-            job.delivery == ComputeDelivery::WhenReady && self.requested.contains(&job.entity)
-        }) {
-            return;
-        }
         let Job {
             entity,
             kind,

@@ -1,8 +1,8 @@
 //! Confines one function's buffer accesses to its own job's data.
 //!
 //! A load through an index past the end of an array, vector or matrix gives zero, and a store or
-//! atomic is skipped. The load is still made, which wgpu keeps within the buffer, and its value is
-//! dropped: that takes fewer instructions than moving the index.
+//! atomic is skipped. Where wgpu keeps it within the buffer, the load is still made and its value
+//! dropped. That takes fewer instructions than moving the index.
 
 use bevy::platform::collections::HashMap;
 use naga::{
@@ -48,6 +48,7 @@ pub(super) struct Accesses<'a> {
     info: &'a FunctionInfo,
     original: &'a Module,
     columns: &'a Columns,
+    has_robust_buffers: bool,
     job: Expr,
     original_len: usize,
     pointers: HashMap<Expr, Pointer>,
@@ -63,6 +64,7 @@ impl<'a> Accesses<'a> {
         original: &'a Module,
         columns: &'a Columns,
         job_type: Handle<Type>,
+        has_robust_buffers: bool,
     ) -> Self {
         let original_len = function.expressions.len();
         let job = Expression::FunctionArgument(function.arguments.len() as u32);
@@ -73,6 +75,7 @@ impl<'a> Accesses<'a> {
             info,
             original,
             columns,
+            has_robust_buffers,
             original_len,
             pointers: HashMap::default(),
             prologue: Block::new(),
@@ -162,9 +165,23 @@ impl<'a> Accesses<'a> {
             (Check::Unclamped { index, clamped }, clamped)
         } else {
             let start = self.word(JobWord::Start, pointer.column);
+            let mut offset = index;
+            if !self.has_robust_buffers {
+                // Even an empty array has an element of its own to point at.
+                let len = self.word(JobWord::Len, pointer.column);
+                let (condition, reject) = (
+                    self.binary(BinaryOperator::Less, index, len),
+                    self.literal(0),
+                );
+                offset = self.add(Expression::Select {
+                    condition,
+                    accept: index,
+                    reject,
+                });
+            }
             (
                 Check::BelowLength { index },
-                self.binary(BinaryOperator::Add, start, index),
+                self.binary(BinaryOperator::Add, start, offset),
             )
         };
         self.function.expressions[handle] = Expression::Access { base, index };

@@ -44,8 +44,10 @@ pub(super) fn rewrite(
     interface: &Interface,
     packing: Packing,
     capabilities: Capabilities,
+    has_robust_buffers: bool,
 ) -> Result<Module, String> {
     let mut module = kernel.module.clone();
+    make_way_for_wrapper(&mut module);
     let columns = share_buffers(&mut module, interface, packing);
     let word = insert_type(&mut module, TypeInner::Scalar(Scalar::U32));
     let job_type = array_type(&mut module, word, table::job_words(interface));
@@ -61,7 +63,15 @@ pub(super) fn rewrite(
         for argument in &mut function.arguments {
             argument.binding = None;
         }
-        Accesses::new(function, info, &kernel.module, &columns, job_type).rewrite();
+        Accesses::new(
+            function,
+            info,
+            &kernel.module,
+            &columns,
+            job_type,
+            has_robust_buffers,
+        )
+        .rewrite();
         if function.name == Some(library_name("item_count")) {
             return_job_words(function, &[0, 1, 2]);
         } else if function.name == Some(library_name("origin")) {
@@ -86,6 +96,28 @@ pub(super) fn rewrite(
     validate(&linked, capabilities).map_err(internal)?;
     compact(&mut linked, KeepUnused::No);
     Ok(linked)
+}
+
+/// Linking goes by name, so what the user has named as the wrapper does is renamed.
+fn make_way_for_wrapper(module: &mut Module) {
+    let variables = module
+        .global_variables
+        .iter_mut()
+        .map(|(_, variable)| &mut variable.name);
+    let functions = module
+        .functions
+        .iter_mut()
+        .map(|(_, function)| &mut function.name);
+    let constants = module
+        .constants
+        .iter_mut()
+        .map(|(_, constant)| &mut constant.name);
+    for name in variables.chain(functions).chain(constants).flatten() {
+        if name.starts_with("bevy_compute_") || name == "SIZE" {
+            // No name in WGSL has a space. Back ends replace it.
+            name.insert_str(0, "own ");
+        }
+    }
 }
 
 /// Turns each variable of fixed size into an array with an element for each job.

@@ -122,10 +122,8 @@ pub(super) struct Renderer(SubApp);
 impl Renderer {
     /// Bevy skips a draw whose pipeline is not ready, so this renders again until all are.
     pub fn render(&mut self, world: &mut World, cameras: &EntityHashSet) {
-        let (timeout, mut last_progress) = (
-            world.resource::<ComputeSettings>().shader_timeout,
-            Instant::now(),
-        );
+        let (timeout, mut last_progress) =
+            (ComputeSettings::of(world).shader_timeout, Instant::now());
         loop {
             let known = self.pipelines().map(|cache| cache.pipelines().count());
             world.insert_resource(OutOfTurn);
@@ -186,9 +184,11 @@ impl Renderer {
             all.iter().collect::<Vec<_>>()
         };
         let screenshots: Vec<Entity> = world.run_system_cached(waiting).unwrap_or_default();
-        screenshots
-            .iter()
-            .for_each(|&entity| _ = world.entity_mut(entity).insert(Capturing));
+        screenshots.iter().for_each(|&entity| {
+            _ = world
+                .get_entity_mut(entity)
+                .map(|mut entity| _ = entity.insert(Capturing))
+        });
 
         let render = self.0.world_mut();
         render.insert_resource(OutOfTurn);
