@@ -12,6 +12,7 @@ pages! {
     readme: "../README.md",
     bindings: "../docs/bindings.md",
     debugging: "../docs/debugging.md",
+    errors: "../docs/errors.md",
     passes: "../docs/passes.md",
     read_now: "../docs/read-now.md",
     surfaces: "../docs/surfaces.md",

@@ -18,7 +18,7 @@ use crate::{ComputeStats, ComputeSystems, ComputeWorld, plugin::add_runtime};
 /// | `compute/uploaded`, `compute/downloaded` | its bytes |
 /// | `compute/waiting` | the milliseconds that the CPU waited for the GPU |
 /// | `compute/memory` | the bytes of GPU buffers that are held |
-/// | `compute/gpu/Job`, `compute/gpu/Job/entry_point` | the GPU's milliseconds in the dispatches of a job type, and of one of its passes |
+/// | `compute/gpu/Job`, `compute/gpu/Job/entry_point` | the GPU's milliseconds in the dispatches of a job type, and of one of its passes, in the frames that it ran |
 ///
 /// GPU times need an adapter with timestamp queries. Each pass then has a compute pass of its own,
 /// which costs some microseconds, and the first 2,048 of a submit are timed.
@@ -41,12 +41,8 @@ fn measure(
     mut compute: ResMut<ComputeWorld>,
     mut store: ResMut<DiagnosticsStore>,
     mut last: Local<ComputeStats>,
-    mut gpu_times: Local<BTreeMap<String, Duration>>,
 ) {
-    // One that did not run in this frame took no time.
-    gpu_times
-        .values_mut()
-        .for_each(|time| *time = Duration::ZERO);
+    let mut gpu_times = BTreeMap::<_, Duration>::new();
     for (pass, time) in compute
         .executor()
         .into_iter()

@@ -96,11 +96,12 @@ pub mod __private {
     pub use std::vec::Vec;
 
     pub use bevy::render::render_resource::ShaderType;
+    pub use inventory;
 
     pub use crate::{
         declare::{
             codec::Codec,
-            job::{FieldInfo, Flags, Kind},
+            job::{Derived, FieldInfo, Flags, Kind},
             pick,
             wgsl_type::{Declaration, Structs, Written},
         },

@@ -26,7 +26,14 @@ pub fn expand(job: &Job) -> TokenStream {
         .unzip();
     let constants = (job.bound.iter().enumerate()).map(|(position, b)| constant(position, b));
 
+    let listing = generics.params.is_empty().then(|| {
+        let text = name.to_string();
+        quote!(#private::inventory::submit!(#private::Derived { id: ::core::any::TypeId::of::<#name>(), name: #text });)
+    });
+
     quote! {
+        #listing
+
         #[automatically_derived]
         impl #impl_generics ::bevy_compute::AsComputeBindGroup for #name #type_generics
         where

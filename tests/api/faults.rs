@@ -395,3 +395,18 @@ fn a_run_after_a_failed_request_goes_by_the_length_that_the_field_has() {
     *rig.edit(job).bypass_change_detection() = faulty(None);
     assert!(matches!(&rig.frames(2)[..], [Outdated(_), Failed(_), Done(job)] if job.data == [11]));
 }
+
+#[test]
+fn a_job_whose_type_has_no_plugin_is_reported_once() {
+    let mut bench = Bench::new();
+    bench.world().spawn_batch([add(1, [0]), add(2, [0])]);
+    bench.world().spawn((add(3, [0]), ComputeMode::EveryFrame));
+    let lines = crate::printing::logged(|| bench.frames(3));
+    assert_eq!(
+        lines,
+        [(
+            bevy::log::Level::ERROR,
+            ComputeError::NoPlugin { job: "Add".into() }.to_string()
+        )]
+    );
+}

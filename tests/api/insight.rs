@@ -216,9 +216,6 @@ fn diagnostics_have_each_frame_s_figures() {
             first > 0.0 && second > 0.0 && (whole - first - second).abs() < 1e-6,
             "{times:?}"
         );
-        bench.world().despawn(job);
-        bench.frames(2);
-        assert_eq!(value(&mut bench, "gpu/Twice"), Some(0.0));
     } else {
         assert_eq!(times, [None; 3]);
     }

@@ -19,7 +19,7 @@ struct Lines(Arc<Mutex<Vec<(Level, String)>>>);
 
 impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event, _: Context<S>) {
-        if event.metadata().target() == "bevy_compute::shader" {
+        if event.metadata().target().starts_with("bevy_compute::") {
             event.record(&mut |_: &Field, message: &dyn std::fmt::Debug| {
                 self.0
                     .lock()
@@ -30,8 +30,8 @@ impl<S: Subscriber> Layer<S> for Lines {
     }
 }
 
-/// What shaders log during `work`, which is on this thread.
-fn logged(work: impl FnOnce()) -> Vec<(Level, String)> {
+/// What the crate logs during `work`, which is on this thread.
+pub fn logged(work: impl FnOnce()) -> Vec<(Level, String)> {
     // With one subscriber alone, `tracing` would go by whichever thread first reaches a line.
     let (lines, _second) = (
         Lines::default(),

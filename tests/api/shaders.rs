@@ -263,3 +263,31 @@ fn one_of_several_entry_points_must_be_named() {
         &["no entry point `three`", "`one`, `two`"],
     );
 }
+
+#[test]
+fn an_error_quotes_the_line_as_it_was_written() {
+    let line = "    total += step_size() + oops; // Größe";
+    let main = MAIN
+        .lines()
+        .map(|own| if own.contains("+=") { line } else { own })
+        .collect::<Vec<_>>()
+        .join("\r\n");
+    let number = 1 + main.lines().position(|own| own == line).unwrap();
+    let error = with_files(&[("main.wgsl", &main), ("step.wgsl", &step("1u"))])
+        .0
+        .only_error();
+    assert_mentions(
+        &error,
+        &[
+            &format!("main.wgsl:{number}:"),
+            &format!("{number} │ {line}\n"),
+            "`oops`",
+        ],
+    );
+    assert!(!error.contains('^'), "{error}");
+
+    let error = with_files(&[("main.wgsl", MAIN), ("step.wgsl", &step("oops"))])
+        .0
+        .only_error();
+    assert_mentions(&error, &["2 │     return oops;\n  │            ^^^^"]);
+}

@@ -31,8 +31,10 @@ impl Log for Listener {
             message.contains("VALIDATION requested, but unable to find layer"),
             Relaxed,
         );
-        // wgpu notes in a module made from text that it was WGSL, which older layers have not heard of.
-        let is_the_layer_s_age = message.contains("Invalid source language operand");
+        // Older layers have not heard of WGSL as a source language, or of a newer driver's extensions.
+        let is_the_layer_s_age = ["Invalid source language operand", "unknown VkStructureType"]
+            .iter()
+            .any(|part| message.contains(part));
         if record.level() == Level::Error
             && message.starts_with("VALIDATION")
             && !is_the_layer_s_age

@@ -53,7 +53,7 @@ pub enum Unfused {
     Indirect,
     /// The job table would be one storage buffer more than the device allows.
     TooManyBindings,
-    /// The jobs differ in their passes, shaders, defs or constants.
+    /// The jobs differ in their passes, repeat counts, shaders, defs or constants.
     DifferentPasses,
     /// Some runs must follow others, or differ in their placement or delivery.
     Ordered,
@@ -92,7 +92,9 @@ impl fmt::Display for Unfused {
             Self::TooManyBindings => {
                 "the device allows no more storage buffers; merge two bindings"
             }
-            Self::DifferentPasses => "the jobs differ in their passes, shaders, defs or constants",
+            Self::DifferentPasses => {
+                "the jobs differ in their passes, repeat counts, shaders, defs or constants"
+            }
             Self::Ordered => "some runs must follow others, or differ in placement or delivery",
             Self::DifferentMemory => {
                 "the jobs bind different `GpuVec`s or images, or fill several buffers"

@@ -1,6 +1,9 @@
 //! The two traits of a job, and the description that the derive writes.
 
-use std::{any::Any, borrow::Cow};
+use std::{
+    any::{Any, TypeId},
+    borrow::Cow,
+};
 
 use bevy::{
     ecs::component::{Component, Mutable},
@@ -99,6 +102,15 @@ pub trait Compute: AsComputeBindGroup + Component<Mutability = Mutable> {
         passes.run_main();
     }
 }
+
+/// The derive lists each type that is not generic, so that a missing plugin can be noticed.
+#[doc(hidden)]
+pub struct Derived {
+    pub id: TypeId,
+    pub name: &'static str,
+}
+
+inventory::collect!(Derived);
 
 #[doc(hidden)]
 pub struct FieldInfo {

@@ -19,7 +19,7 @@ pub(crate) struct Answer {
     pub outcome: Outcome,
 }
 
-/// Answers to the jobs of one table. Each job's are in order.
+/// Answers to the jobs of one table.
 #[derive(Default)]
 pub(crate) struct Answers {
     pub list: Vec<Answer>,

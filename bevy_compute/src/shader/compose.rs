@@ -8,7 +8,7 @@ use naga_oil::compose::{
 
 use super::sources::Sources;
 
-/// The error shows the file, line and source as the user wrote them.
+/// The error has the user's file and line.
 pub(super) fn compose(
     sources: &Sources,
     defs: &[ShaderDefVal],

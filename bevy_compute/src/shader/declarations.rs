@@ -92,7 +92,7 @@ fn write_module(layout: &JobLayout) -> Result<String, String> {
             structs.text
         )),
         fields => Err(format!(
-            "the type of {} has no declaration; add `#[derive(WgslType)]` to it, or that bound to a generic job",
+            "the type of {} has no declaration. Add `#[derive(WgslType)]` to its struct, or a `WgslType` bound if it is generic",
             fields.join(" and ")
         )),
     }

@@ -348,7 +348,7 @@ fn implied(
                 .map(|array| format!("`{}`", array.name))
                 .collect();
             return Err(format!(
-                "add `dispatch` to the field that has one element for each invocation ({})",
+                "add `dispatch` to the field that has one element for each invocation ({}), or give each pass a count with `over`",
                 names.join(" or ")
             ));
         }

@@ -2,6 +2,7 @@
 
 mod compose;
 pub(crate) mod declarations;
+mod excerpt;
 pub(crate) mod inline;
 pub(crate) mod interface;
 mod kernel;
@@ -105,7 +106,8 @@ impl Recipe<'_> {
         let bevy_def =
             ShaderDefVal::UInt("AVAILABLE_STORAGE_BUFFER_BINDINGS".into(), storage_buffers);
         let defs = [&[bevy_def][..], &defaults.defs, &key.defs].concat();
-        let mut module = compose::compose(sources, &defs, capabilities).map_err(invalid)?;
+        let mut module = compose::compose(sources, &defs, capabilities)
+            .map_err(|message| invalid(excerpt::as_written(&message, sources)))?;
         let indices = matching::locate(layout, &module).map_err(mismatch)?;
         check_constants(key, &module).map_err(invalid)?;
 

@@ -240,7 +240,7 @@ fn announce(
                 .as_ref()
                 != Some(error)
             {
-                error!("{error}");
+                error!("{} on {entity}: {error}", layout.name);
             }
             world.trigger(ComputeFailed {
                 entity,
@@ -302,7 +302,7 @@ impl Table {
         answers.first()?;
         let _span = info_span!("write results", job = self.layout.name).entered();
         if !is_by_slot {
-            answers.sort_by_key(|answer| answer.job.slot);
+            answers.sort_by_key(|answer| (answer.job.slot, answer.ticket));
         }
         written.resize_with(answers.len(), || None);
         let (typed, bytes, world) = (

@@ -25,6 +25,7 @@ pub(crate) mod request;
 mod rows;
 mod tables;
 mod typed;
+mod unregistered;
 mod view;
 pub(crate) mod watch;
 mod waves;

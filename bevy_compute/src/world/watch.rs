@@ -14,6 +14,7 @@ use super::{
     loose::Bare,
     tables::Tables,
     typed::{FindChanged, Typed, find_changed},
+    unregistered::Lookout,
 };
 use crate::{
     Compute, ComputeMode, ComputePlacement, Passes,
@@ -26,6 +27,7 @@ struct Watches {
     jobs: Vec<(Typed, FindChanged)>,
     modes: FindChanged,
     lost_their_mode: Vec<Entity>,
+    lookout: Lookout,
     last_look: Tick,
     /// The jobs that came or went while the Compute World was out of the app's, in a `resource_scope`.
     missed: Vec<(Typed, Entity)>,
@@ -42,6 +44,7 @@ pub(super) fn install(world: &mut World) {
         jobs: Vec::new(),
         modes,
         lost_their_mode: Vec::new(),
+        lookout: Lookout::default(),
         last_look,
         missed: Vec::new(),
         changed: Vec::new(),
@@ -135,6 +138,7 @@ pub(super) fn wake_changed(world: &mut World) {
             jobs,
             modes,
             lost_their_mode,
+            lookout,
             last_look,
             changed,
             ..
@@ -146,6 +150,7 @@ pub(super) fn wake_changed(world: &mut World) {
                     wake(world, tables, typed, changed);
                     changed.clear();
                 }
+                lookout.look(world, tables);
                 modes(world, changed);
                 changed
                     .drain(..)
