@@ -126,16 +126,12 @@ fn frames_go_on_while_a_slow_job_runs_and_its_runs_merge() {
     let job = rig.spawn((slow, ComputeMode::EveryFrame, ComputeDelivery::WhenReady));
 
     let mut frames = 0;
-    while rig.job(job).runs < 2 {
+    // Mesa's software driver holds any submit, the renderer's too, until the one before is done.
+    while rig.job(job).runs < 2 || (!software && frames < rig.stats().runs + 5) {
+        assert!(rig.stats().runs < 200, "each frame waited for its run");
         rig.app.update();
         frames += 1;
         let answered = rig.world().resource::<Log<Slow>>().0.len() as u64;
         assert!(rig.stats().runs <= answered + u64::from(ComputeDelivery::MAX_IN_FLIGHT));
     }
-    // Mesa's software driver holds any submit, the renderer's too, until the one before is done.
-    let runs = rig.stats().runs;
-    assert!(
-        software || frames > runs,
-        "{frames} frames waited for {runs} runs"
-    );
 }

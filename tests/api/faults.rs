@@ -243,9 +243,20 @@ fn running_out_of_gpu_memory_fails_only_the_jobs_that_got_none() {
                 .wgpu
                 .instance_memory_budget_thresholds
                 .for_resource_creation = Some(25);
-            let mut bench = Bench::with(options, |_| {});
+            let mut bench = Bench::with(options, |app| {
+                app.insert_resource(RenderErrorHandler(|error, _, _| {
+                    panic!("{:?}: {}", error.ty, error.description)
+                }));
+            });
             let small = bench.spawn(add(1, [0]), ComputeMode::EveryFrame);
-            let hog = || Hog(1, GpuVec::zeroed(32 << 20));
+            // Large, so that the one that fails leaves Bevy some memory.
+            let bytes = bench
+                .world()
+                .resource::<RenderDevice>()
+                .limits()
+                .max_storage_buffer_binding_size
+                .min(1 << 30);
+            let hog = || Hog(1, GpuVec::zeroed(bytes as usize / 4));
             bench.run(hog()).unwrap();
             let (mut hogs, before) = (Vec::new(), bench.get::<Add>(small).data[0]);
             let failures = std::iter::repeat_with(|| {
@@ -257,7 +268,7 @@ fn running_out_of_gpu_memory_fails_only_the_jobs_that_got_none() {
             let last = hogs.pop().unwrap();
             assert_eq!(
                 failures,
-                Some(vec![(last, ComputeError::OutOfMemory { bytes: 128 << 20 })])
+                Some(vec![(last, ComputeError::OutOfMemory { bytes })])
             );
             assert_eq!(
                 bench.get::<Add>(small).data[0],

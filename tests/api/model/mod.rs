@@ -110,22 +110,6 @@ fn run(seeds: Range<u64>, pipelined: bool, copies_across: bool) {
     }
 }
 
-fn run_on_many_threads(seeds: Range<u64>, pipelined: bool, copies_across: bool) {
-    let share =
-        (seeds.end - seeds.start).div_ceil(bevy::tasks::available_parallelism().div_ceil(4) as u64);
-    std::thread::scope(|scope| {
-        for start in seeds.clone().step_by(share as usize) {
-            scope.spawn(move || {
-                run(
-                    start..seeds.end.min(start + share),
-                    pipelined,
-                    copies_across,
-                )
-            });
-        }
-    });
-}
-
 /// A job of each kind stays, idle, to keep each plan from being forgotten.
 fn compile_shaders(test: &mut ComputeTest, copies_across: bool) {
     let world = test.app.world_mut();
@@ -162,7 +146,7 @@ macro_rules! configurations {
             #[test]
             #[ignore = "long"]
             fn a_quarter_of_100_000_programs() {
-                super::run_on_many_threads($index * 25_000..($index + 1) * 25_000, $pipelined, $copies_across);
+                super::run($index * 25_000..($index + 1) * 25_000, $pipelined, $copies_across);
             }
         }
     )*};
