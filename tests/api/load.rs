@@ -12,6 +12,16 @@ use crate::{
 struct Shared(#[uniform(0)] u32, #[storage(1)] GpuVec<u32>);
 shader!(Shared, ADD);
 
+/// What the driver holds too.
+fn process_bytes() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))
+        .unwrap();
+    1024 * line.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+}
+
 /// Each frame despawns, spawns, resizes, requests, patches and asks for a future.
 fn churn(frames: usize) {
     let (mut bench, mut rng) = (Bench::new(), fastrand::Rng::with_seed(7));
@@ -51,17 +61,19 @@ fn churn(frames: usize) {
                 peak[1].max(bench.stats().bytes_held),
             ];
         }
-        peak
+        [peak[0], peak[1], process_bytes()]
     });
     bench.frames(3);
     let is_even = |data: &[u32]| data.iter().all(|&item| item == data[0]);
     assert!(jobs.iter().all(|&job| is_even(&bench.get::<Add>(job).data)));
     assert!(bench.stats().runs > 3 * frames as u64);
     // The first quarter fills the pools.
-    let [[heap, gpu], [last_heap, last_gpu]] = [peaks[1], peaks[3]];
+    let [[heap, gpu, process], [last_heap, last_gpu, last_process]] = [peaks[1], peaks[3]];
     assert!(
-        last_heap < heap + (200 << 10) && last_gpu < gpu + gpu / 2,
-        "the peaks of heap and GPU were {peaks:?}"
+        last_heap < heap + (200 << 10)
+            && last_gpu < gpu + gpu / 2
+            && last_process < process + (8 << 20),
+        "heap, GPU and process memory went {peaks:?}"
     );
 }
 

@@ -2,6 +2,8 @@
 //! job, raw bytes both ways, no main-world copy of the asset, cached bind groups, one pass, and
 //! nothing done for a job that has not changed.
 
+use std::collections::VecDeque;
+
 use bevy::{
     asset::{AssetEventSystems, RenderAssetUsages},
     platform::collections::HashMap,
@@ -128,7 +130,7 @@ fn upload<E: Element>(
 }
 
 fn dispatcher<E: Element>(work: Workload) -> impl FnMut(&World) {
-    let (mut kernel, mut groups) = (None, HashMap::new());
+    let (mut kernel, mut groups, mut in_flight) = (None, HashMap::new(), VecDeque::new());
     move |world| {
         let (gpu, buffers) = (
             Bare::of(world),
@@ -138,7 +140,16 @@ fn dispatcher<E: Element>(work: Workload) -> impl FnMut(&World) {
         if groups.len() > 2 * work.jobs {
             groups.retain(|&id, _| buffers.get(id).is_some());
         }
-        gpu.submit(|encoder| {
+        // With no swapchain to hold them back, frames would run ahead of so much work on the GPU.
+        if work.passes > 1 && in_flight.len() > 1 {
+            gpu.device
+                .poll(wgpu::PollType::Wait {
+                    submission_index: in_flight.pop_front(),
+                    timeout: None,
+                })
+                .unwrap();
+        }
+        let submitted = gpu.submit(|encoder| {
             let mut pass = encoder.begin_compute_pass(&default());
             pass.set_pipeline(kernel);
             for &id in &world.resource::<Runs>().0 {
@@ -152,5 +163,6 @@ fn dispatcher<E: Element>(work: Workload) -> impl FnMut(&World) {
                 });
             }
         });
+        in_flight.extend((work.passes > 1).then_some(submitted));
     }
 }

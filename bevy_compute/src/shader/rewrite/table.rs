@@ -1,7 +1,7 @@
 //! The job table: the words that tell a rewritten shader where each job of a dispatch is.
 //!
 //! ```text
-//! header   total units, bucket shift, offset of the buckets, whether it is layered
+//! header   total units, bucket shift, offset of the buckets, the number of layers or 0
 //! records  for each row of jobs: its first unit, the item count on three axes, each buffer's start and length
 //! buckets  for every 2^shift units: the first and last record that has any of them
 //! ```
@@ -102,7 +102,7 @@ impl<'a> TableWriter<'a> {
             && jobs <= max_layers
             && (jobs == 1 || each.next_multiple_of(width) - each <= each / 8)
         {
-            words[..HEADER_WORDS].copy_from_slice(&[each, 0, 0, 1]);
+            words[..HEADER_WORDS].copy_from_slice(&[each, 0, 0, jobs]);
             return (words, each.div_ceil(width), jobs);
         }
         let shift = units.div_ceil(records as u32).next_power_of_two().ilog2();

@@ -178,7 +178,9 @@ fn search(interface: &Interface, size: usize) -> String {
     format!(
         "
         let header = bevy_compute_head.header;
-        if header.w == 0u {{
+        // Mesa's software driver would compile the shader anew for each dispatch if this went by
+        // the uniform alone.
+        if layer >= header.w {{
             let bucket = unit >> header.y;
             let buckets = bevy_compute_table[header.z + bucket / 2u];
             var low = select(buckets.x, buckets.z, bucket % 2u == 1u);
