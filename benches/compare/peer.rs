@@ -126,10 +126,10 @@ impl ComputeShader for Paint {
 pub fn texture(pipelined: bool) -> Figures {
     let (mut app, meter) = start::<Paint>(pipelined, texture::SHADER.into());
     let image = app.world_mut().add_asset(texture::image());
+    // An edit starts the crate's states afresh, so edits begin once it has begun to read back.
+    let change = |mut job: ResMut<Paint>, frame: Res<FrameCount>| job.frame = frame.0;
     app.insert_resource(Paint { frame: 0, image })
         .init_resource::<Received>()
-        .add_systems(Update, |mut job: ResMut<Paint>, frame: Res<FrameCount>| {
-            job.frame = frame.0
-        });
+        .add_systems(Update, change.run_if(any_with_component::<Readback>));
     Received::measure(app, meter, &texture::Texture)
 }
