@@ -14,7 +14,8 @@ use crate::{
 ///
 /// Each of these takes its turn among the requests, and waits for shaders, assets and the render
 /// graph where its `_now` twin would return an error. The CPU does not wait for those that name no
-/// entity; the others go by their entity's [`ComputeDelivery`].
+/// entity; the others go by their entity's
+/// [`ComputeDelivery`](crate::ComputeDelivery).
 impl Gpu<'_> {
     /// As [`run_now`](Self::run_now). The future gives the job back with its results.
     pub fn run_async<C: Compute>(&mut self, job: C) -> Pending<C> {
