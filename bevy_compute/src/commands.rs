@@ -14,6 +14,7 @@ use crate::{
         gpu_vec::{Patch, SharedVec},
         layout::{JobData, JobLayout},
         plan::{Inputs, Plan},
+        staging::Staged,
     },
 };
 
@@ -107,8 +108,17 @@ pub(crate) struct Run {
     pub lens: SmallVec<[u32; 4]>,
     pub uploads: BindingSet,
     pub zeroes: BindingSet,
-    /// The bytes of each upload, by binding. `None` if the component is at hand to take them from.
-    pub snapshot: Option<Box<[Vec<u8>]>>,
+    /// `None` if the component is at hand, and no upload has been taken from it yet.
+    pub taken: Option<Box<Taken>>,
+}
+
+/// The bytes of a run's uploads, where it has them.
+#[derive(Clone)]
+pub(crate) enum Taken {
+    /// A copy of each, by binding. The component is not needed.
+    Snapshot(Box<[Vec<u8>]>),
+    /// Some large ones, each with its binding. The component is at hand too.
+    Staged(Vec<(usize, Staged)>),
 }
 
 /// A plan, with a number that equal plans of its job type share.
@@ -195,6 +205,23 @@ impl Run {
     pub fn inputs(&self) -> &Inputs {
         self.inputs.as_deref().unwrap_or(Inputs::NONE)
     }
+
+    pub fn snapshot(&self, binding: usize) -> Option<&[u8]> {
+        match self.taken.as_deref()? {
+            Taken::Snapshot(copies) => Some(&copies[binding]),
+            Taken::Staged(_) => None,
+        }
+    }
+
+    pub fn staged(&self, binding: usize) -> Option<&Staged> {
+        match self.taken.as_deref()? {
+            Taken::Snapshot(_) => None,
+            Taken::Staged(all) => all
+                .iter()
+                .find(|(own, _)| *own == binding)
+                .map(|(_, staged)| staged),
+        }
+    }
 }
 
 impl Action {
@@ -215,7 +242,7 @@ impl Action {
                     false => Vec::new(),
                 }
             });
-            run.snapshot = Some(copies.collect());
+            run.taken = Some(Box::new(Taken::Snapshot(copies.collect())));
         }
     }
 

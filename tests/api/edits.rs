@@ -226,3 +226,70 @@ fn a_field_that_shrinks_behind_change_detection_is_sent_at_its_new_length() {
     rig.world().entity_mut(job).insert(ComputeMode::OnChange);
     assert_eq!(rig.frames(2), [Done(add(1, [6, 6]))]);
 }
+
+/// Such a field is hashed and staged in one go, before it is known whether it was edited.
+#[test]
+fn a_large_field_that_is_often_edited_is_sent_when_it_is_and_not_otherwise() {
+    #[derive(Component, AsComputeBindGroup)]
+    struct Large {
+        #[uniform(0)]
+        step: u32,
+        /// Its stride is no multiple of what wgpu maps by.
+        #[storage(1)]
+        state: Vec<[u32; 3]>,
+        #[storage(2, read_only)]
+        converted: Vec<UVec3>,
+        #[storage(3, staging, len = state, dispatch)]
+        sums: Vec<u32>,
+    }
+    crate::support::shader!(
+        Large,
+        "@group(0) @binding(0) var<uniform> step: u32;
+         @group(0) @binding(1) var<storage, read_write> state: array<array<u32, 3>>;
+         @group(0) @binding(2) var<storage, read> converted: array<vec3u>;
+         @group(0) @binding(3) var<storage, read_write> sums: array<u32>;
+         @compute @workgroup_size(64)
+         fn main(@builtin(global_invocation_id) id: vec3u) {
+             state[id.x][2] += step;
+             sums[id.x] = state[id.x][2] + converted[id.x].y;
+         }"
+    );
+
+    const LEN: u32 = 400_001;
+    let mut bench = crate::support::Bench::new();
+    let jobs = [0, 1].map(|first| {
+        let job = Large {
+            step: 0,
+            state: (0..LEN).map(|i| [0, 0, first + i]).collect(),
+            converted: (0..LEN).map(|i| UVec3::Y * 7 * i).collect(),
+            sums: Vec::new(),
+        };
+        bench.spawn(job, ())
+    });
+    bench.frames(2);
+    let mut added = 0;
+    for (step, is_edited) in (1..).zip([1, 1, 1, 1, 1, 0, 0, 1, 1, 1, 1, 0].map(|n| n == 1)) {
+        let uploaded = bench.stats().bytes_uploaded;
+        for job in jobs {
+            let mut job = bench.edit::<Large>(job);
+            job.step = step;
+            if is_edited {
+                job.state[30_011 * step as usize][2] += 1;
+                job.converted[LEN as usize - 1].y += 1;
+            }
+        }
+        added = step + if is_edited { 0 } else { added };
+        bench.frames(2);
+        let each = 4 + u64::from(is_edited) * u64::from(LEN) * (12 + 16);
+        assert_eq!(bench.stats().bytes_uploaded - uploaded, 2 * each);
+        for job in jobs {
+            let job = bench.get::<Large>(job);
+            let right = job
+                .state
+                .iter()
+                .zip(&job.converted)
+                .map(|(a, b)| a[2] + added + b.y);
+            assert!(right.eq(job.sums.iter().copied()), "after step {step}");
+        }
+    }
+}

@@ -172,6 +172,11 @@ impl Codec {
             return codec;
         }
         Self {
+            backing: Backing::Shared(|value| {
+                let vec = value.downcast_ref::<GpuVec<T>>()?;
+                vec.as_bytes.get_or_init(|| bytemuck::cast_slice);
+                Some(&vec.shared)
+            }),
             decode: |value, len, bytes| {
                 if let Some(vec) = value.downcast_mut::<GpuVec<T>>() {
                     decode_pod_vec::<T>(vec.mirror.get_or_insert_default(), len, bytes);

@@ -22,11 +22,10 @@ impl Passes {
         done: &[KernelKey],
     ) -> Result<Option<(Plan, Inputs)>, ComputeError> {
         if let Some(error) = self.refusal.take() {
-            self.steps.clear();
+            self.take_steps();
             return Err(error);
         }
-        if matches!(&self.steps[..], [Step::Dispatch(pass)] if *pass == Pass::default()) {
-            self.steps.clear();
+        if self.take_if_main() {
             return Ok(None);
         }
         let mut compiler = Compiler {
@@ -37,7 +36,7 @@ impl Passes {
             inputs: Inputs::default(),
         };
         let (ops, _) = compiler
-            .steps(std::mem::take(&mut self.steps))
+            .steps(self.take_steps())
             .map_err(|problem| layout.invalid_passes(problem))?;
         Ok(Some((
             Plan {

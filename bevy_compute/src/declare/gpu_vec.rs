@@ -4,7 +4,7 @@ use std::{
     fmt,
     ops::Range,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
@@ -15,10 +15,14 @@ use bevy::{
 };
 
 use super::{
-    codec::{self, BoxedValue, ShaderValue},
+    codec::{self, ShaderValue},
     shape::Shape,
+    staging::{Staged, Stager, elements_in_piece},
 };
-use crate::{ComputeError, parallel::GRAIN};
+use crate::{
+    ComputeError,
+    parallel::{self, GRAIN},
+};
 
 /// A storage array for large, shared or GPU-only data.
 ///
@@ -31,6 +35,8 @@ use crate::{ComputeError, parallel::GRAIN};
 pub struct GpuVec<T> {
     pub(crate) shared: Arc<SharedVec>,
     pub(super) mirror: Option<Vec<T>>,
+    /// Set once a job's field shows that the elements need no converting. Only the derive can tell.
+    pub(super) as_bytes: OnceLock<fn(&[T]) -> &[u8]>,
 }
 
 /// What all the shares of a `GpuVec` have in common.
@@ -55,17 +61,6 @@ pub(crate) struct VecState {
     pub stager: Option<Weak<dyn Stager>>,
 }
 
-/// Memory that the GPU can copy from.
-pub(crate) trait Stager: Send + Sync {
-    /// Has `encode` fill `size` bytes, a `piece` at a time. `None` if there is no such memory.
-    fn stage(
-        &self,
-        size: usize,
-        piece: usize,
-        encode: &(dyn Fn(Range<usize>, &mut [u8]) + Sync),
-    ) -> Option<BoxedValue>;
-}
-
 pub(crate) enum Patch {
     /// New elements are zero.
     Resize(usize),
@@ -74,7 +69,7 @@ pub(crate) enum Patch {
     /// A large write, which went straight to a [`Stager`].
     Staged {
         elements: Range<usize>,
-        memory: BoxedValue,
+        memory: Staged,
     },
 }
 
@@ -111,6 +106,7 @@ impl<T> GpuVec<T> {
         Self {
             shared: self.shared.clone(),
             mirror: None,
+            as_bytes: self.as_bytes.clone(),
         }
     }
 
@@ -141,6 +137,7 @@ impl<T: ShaderValue> GpuVec<T> {
         Self {
             shared: Arc::new(shared),
             mirror: None,
+            as_bytes: OnceLock::new(),
         }
     }
 
@@ -237,15 +234,34 @@ impl<T: ShaderValue> GpuVec<T> {
     }
 
     /// It holds no lock: while this thread waits for others, it can run any task.
-    fn stage(&self, values: &[T]) -> Option<BoxedValue> {
+    fn stage(&self, values: &[T]) -> Option<Staged> {
         let (stride, stager) = (
             self.shared.stride,
             self.shared.state().stager.as_ref()?.upgrade()?,
         );
-        // Small enough to stay in the cache, and a multiple of the 8 bytes that wgpu maps by.
-        let piece = stride * (GRAIN / 4).div_ceil(stride).next_multiple_of(2);
-        stager.stage(values.len() * stride, piece, &|bytes, out| {
-            codec::write_elements(&values[bytes.start / stride..bytes.end / stride], out);
+        // Small enough to stay in the cache.
+        let (piece, size) = (elements_in_piece(GRAIN / 4, stride), values.len() * stride);
+        let mut pieces: Vec<_> = (0..)
+            .step_by(piece * stride)
+            .zip(values.chunks(piece))
+            .collect();
+        stager.stage(size, &mut |write| {
+            parallel::map_parts(&mut pieces, size, |pieces| {
+                let mut scratch = Vec::new();
+                for (offset, values) in pieces {
+                    write(
+                        *offset,
+                        match self.as_bytes.get() {
+                            Some(as_bytes) => as_bytes(values),
+                            None => {
+                                scratch.resize(values.len() * stride, 0);
+                                codec::write_elements(values, &mut scratch);
+                                &scratch
+                            }
+                        },
+                    );
+                }
+            });
         })
     }
 

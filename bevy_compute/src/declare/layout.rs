@@ -10,6 +10,7 @@ use super::{
     codec::{Backing, Codec},
     job::{AsComputeBindGroup, FieldInfo, Flags},
     shape::Shape,
+    staging::{Staged, Stager, elements_in_piece},
     wgsl_type::Declaration,
 };
 use crate::{
@@ -198,7 +199,7 @@ impl Binding {
     /// Cuts `len` elements into ranges that can be encoded apart, each about a task's worth.
     pub fn pieces(&self, len: usize) -> impl Iterator<Item = Range<usize>> + use<> {
         let step = match self.field().codec.sliceable && self.shape.bytes(len) > GRAIN {
-            true => GRAIN.div_ceil(self.shape.stride),
+            true => elements_in_piece(GRAIN, self.shape.stride),
             false => len,
         };
         // One piece even with no elements, as there may be a header.
@@ -257,6 +258,27 @@ impl Binding {
         hash_pieces(self.pieces(len), bytes, |piece, scratch| {
             XxHash3_128::oneshot(self.bytes(job, piece, scratch))
         })
+    }
+
+    /// The [`fingerprint`](Self::fingerprint) of a large value, and its bytes ready for the GPU. Each
+    /// piece is then read from memory once and not twice.
+    pub fn fingerprint_and_stage(
+        &self,
+        job: &JobData,
+        len: usize,
+        stager: &dyn Stager,
+    ) -> Option<(u128, Staged)> {
+        let (size, mut fingerprint) = (self.shape.bytes(len), 0);
+        let staged = stager.stage(size, &mut |write| {
+            fingerprint = hash_pieces(self.pieces(len), size, |piece, scratch| {
+                let offset = piece.start * self.shape.stride;
+                let bytes = self.bytes(job, piece, scratch);
+                let hash = XxHash3_128::oneshot(bytes);
+                write(offset, bytes);
+                hash
+            });
+        })?;
+        Some((fingerprint, staged))
     }
 }
 

@@ -16,4 +16,5 @@ pub mod pick;
 pub(crate) mod plan;
 pub(crate) mod policy;
 pub(crate) mod shape;
+pub(crate) mod staging;
 pub(crate) mod wgsl_type;

@@ -25,7 +25,11 @@ pub const MAX_PASSES: u64 = 65_536;
 /// Jobs of one type whose steps are the same share their dispatches, whatever their item counts.
 #[derive(Default)]
 pub struct Passes {
-    pub(super) steps: Vec<Step>,
+    steps: Vec<Step>,
+    /// The latest step, if `is_open`, and otherwise blank. Most runs are one blank pass, and this
+    /// spares making and dropping that for each.
+    latest: Pass,
+    is_open: bool,
     pub(super) refusal: Option<ComputeError>,
 }
 
@@ -41,7 +45,7 @@ pub(super) enum Step {
 }
 
 /// One dispatch among a job's [`Passes`].
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 pub struct Pass {
     pub(crate) kernel: KernelKey,
     pub(super) once: bool,
@@ -49,7 +53,7 @@ pub struct Pass {
     pub(super) mips: Vec<(AnyField, u32)>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) enum Extent {
     Field(AnyField),
     Items(UVec3),
@@ -92,16 +96,56 @@ impl Passes {
         self.refusal = Some(error);
     }
 
-    /// Dispatches the job's [own entry point](crate::Compute::entry_point), or a shader's only one.
-    pub fn run_main(&mut self) -> &mut Pass {
-        #[expect(
-            clippy::unreachable,
-            reason = "nothing can come between the push and the match"
-        )]
-        match self.steps.push_mut(Step::Dispatch(Pass::default())) {
-            Step::Dispatch(pass) => pass,
-            _ => unreachable!("it was just pushed"),
+    /// Empties it if it is one blank pass, and says whether it was.
+    pub(super) fn take_if_main(&mut self) -> bool {
+        let Pass {
+            kernel:
+                KernelKey {
+                    shader: None,
+                    entry_point: None,
+                    defs,
+                    constants,
+                    indirect: false,
+                },
+            once: false,
+            extent: None,
+            mips,
+        } = &self.latest
+        else {
+            return false;
+        };
+        self.steps.is_empty()
+            && defs.is_empty()
+            && constants.is_empty()
+            && mips.is_empty()
+            && std::mem::take(&mut self.is_open)
+    }
+
+    pub(super) fn take_steps(&mut self) -> Vec<Step> {
+        self.close();
+        std::mem::take(&mut self.steps)
+    }
+
+    fn close(&mut self) {
+        if std::mem::take(&mut self.is_open) {
+            self.steps
+                .push(Step::Dispatch(std::mem::take(&mut self.latest)));
         }
+    }
+
+    fn push(&mut self, step: Step) {
+        self.close();
+        self.steps.push(step);
+    }
+
+    /// Dispatches the job's [own entry point](crate::Compute::entry_point), or a shader's only one.
+    #[inline]
+    pub fn run_main(&mut self) -> &mut Pass {
+        if self.is_open {
+            self.close();
+        }
+        self.is_open = true;
+        &mut self.latest
     }
 
     /// Dispatches an entry point.
@@ -122,8 +166,8 @@ impl Passes {
     pub fn repeat(&mut self, count: u32, body: impl FnOnce(&mut Self)) {
         let mut passes = Self::default();
         body(&mut passes);
+        self.push(Step::Repeat(count, passes.take_steps()));
         self.refusal = self.refusal.take().or(passes.refusal);
-        self.steps.push(Step::Repeat(count, passes.steps));
     }
 
     /// Exchanges the contents of two arrays of one length, or two images of one size and format.
@@ -131,7 +175,7 @@ impl Passes {
     /// Between passes it costs nothing. A run that ends with them exchanged copies them once, so
     /// that every handle and every share sees the latest data.
     pub fn swap<C: 'static, T, A, B>(&mut self, a: Field<C, T, A>, b: Field<C, T, B>) {
-        self.steps.push(Step::Swap(a.erase(), b.erase()));
+        self.push(Step::Swap(a.erase(), b.erase()));
     }
 
     /// Copies all of a storage field to the start of another, on the GPU.
@@ -140,7 +184,7 @@ impl Passes {
         from: Field<C, T, A>,
         to: Field<C, U, B>,
     ) {
-        self.steps.push(Step::Copy(from.erase(), to.erase()));
+        self.push(Step::Copy(from.erase(), to.erase()));
     }
 
     /// As [`copy`](Self::copy), from a plain field of the job on `entity`. This job then reads
@@ -151,13 +195,12 @@ impl Passes {
         from: Field<Source, T, A>,
         to: Field<C, U, B>,
     ) {
-        self.steps
-            .push(Step::CopyFrom(entity, from.erase(), to.erase()));
+        self.push(Step::CopyFrom(entity, from.erase(), to.erase()));
     }
 
     /// Zeroes a storage field.
     pub fn clear<C: 'static, T, S>(&mut self, field: Field<C, T, S>) {
-        self.steps.push(Step::Clear(field.erase()));
+        self.push(Step::Clear(field.erase()));
     }
 
     /// Copies a storage field over the start of a mesh's vertices, on the GPU, in time for this
@@ -170,7 +213,7 @@ impl Passes {
         from: Field<C, T, S>,
         mesh: impl Into<AssetId<Mesh>>,
     ) {
-        self.steps.push(Step::WriteMesh(from.erase(), mesh.into()));
+        self.push(Step::WriteMesh(from.erase(), mesh.into()));
     }
 
     /// Runs your own wgpu code, such as a sort from another crate. An error from it, or from wgpu
@@ -179,7 +222,7 @@ impl Passes {
         &mut self,
         pass: impl Fn(&mut PassContext) -> Result<(), BevyError> + Send + Sync + 'static,
     ) {
-        self.steps.push(Step::Custom(Arc::new(pass)));
+        self.push(Step::Custom(Arc::new(pass)));
     }
 }
 

@@ -91,10 +91,7 @@ impl<'a> Steps<'a, '_> {
                 self.at.spans[seat.span].data[seat.nth as usize],
             );
             for used in uniforms().filter(|_| self.at.carries_uniforms()) {
-                let taken = run
-                    .snapshot
-                    .as_ref()
-                    .map(|snapshot| snapshot[used.binding].clone());
+                let taken = run.snapshot(used.binding).map(<[u8]>::to_vec);
                 let bytes = taken.unwrap_or_else(|| {
                     self.at.group.layout.bindings[used.binding].snapshot(data, 1)
                 });

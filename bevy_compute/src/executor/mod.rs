@@ -18,6 +18,7 @@ pub(crate) mod meshes;
 pub(crate) mod pipelines;
 mod places;
 mod pool;
+mod prestaged;
 pub(crate) mod probes;
 mod reads;
 mod scatter;
@@ -57,7 +58,7 @@ use self::{
 };
 use crate::{
     ComputeDelivery, ComputeError, ComputePlacement, ComputeStats, Unfused, commands::Patches,
-    schedule::BatchId,
+    declare::staging::Stager, schedule::BatchId,
 };
 
 /// How long memory, bind groups and pipelines that are not needed are kept, in case they are again.
@@ -112,7 +113,7 @@ impl Supplies {
 impl Executor {
     pub fn new(device: Device, stats: ComputeStats) -> Self {
         let supplies = Supplies {
-            uploader: Uploader::new(),
+            uploader: Uploader::new(&device),
             downloads: Pool::new(
                 "bevy_compute downloads",
                 BufferUsages::MAP_READ | BufferUsages::COPY_DST,
@@ -205,6 +206,10 @@ impl Executor {
             &self.device,
         );
         Ok(())
+    }
+
+    pub fn stager(&self) -> &dyn Stager {
+        &*self.supplies.uploader.stager
     }
 
     /// Takes lists of answers that have been announced, in place of any that went unused.

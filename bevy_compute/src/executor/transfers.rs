@@ -10,6 +10,7 @@ use super::{
     group::Runs,
     places::Where,
     pool::{Chunk, Pool},
+    prestaged::Prestaged,
     upload::{Source, Upload},
 };
 use crate::{
@@ -18,9 +19,14 @@ use crate::{
     parallel::{self, GRAIN, JOB_COST},
 };
 
-/// Binding by binding, so that neighbours go up in one copy.
-pub(super) fn uploads<'a>(at: &Where<'a>) -> Vec<Upload<'a>> {
-    let mut uploads = Vec::with_capacity(at.spans.len());
+/// Binding by binding, so that neighbours go up in one copy. What is staged already is added to
+/// `copies` instead, and returned beside them.
+pub(super) fn uploads<'a>(
+    at: &Where<'a>,
+    device: &Device,
+    copies: &mut Copies,
+) -> (Vec<Upload<'a>>, Vec<&'a Prestaged>) {
+    let (mut uploads, mut prestaged) = (Vec::with_capacity(at.spans.len()), Vec::new());
     for index in at.group.layout.plain.iter() {
         let binding = &at.group.layout.bindings[index];
         if binding.flags.kind == Kind::Uniform && at.carries_uniforms() {
@@ -37,6 +43,16 @@ pub(super) fn uploads<'a>(at: &Where<'a>) -> Vec<Upload<'a>> {
             for first in (0..runs.len()).step_by(together) {
                 let runs = runs.part(first..runs.len().min(first + together));
                 let (buffer, start) = slice.nth(first as u32).place();
+                // Such a field is too large to go together with another run's.
+                if let Some(staged) = runs.members[0]
+                    .run
+                    .staged(index)
+                    .and_then(|staged| Prestaged::on(device, staged))
+                {
+                    copies.copy((&staged.buffer, 0), (buffer, start), slice.bytes());
+                    prestaged.push(staged);
+                    continue;
+                }
                 uploads.extend(binding.pieces(slice.len as usize).map(|piece| Upload {
                     to: (buffer, start + (piece.start * binding.shape.stride) as u64),
                     size: (runs.len() * binding.shape.bytes(piece.len())) as u64,
@@ -50,7 +66,7 @@ pub(super) fn uploads<'a>(at: &Where<'a>) -> Vec<Upload<'a>> {
             }
         }
     }
-    uploads
+    (uploads, prestaged)
 }
 
 /// Pooled memory is zeroed too, as it last held another job's data.

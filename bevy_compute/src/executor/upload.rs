@@ -12,11 +12,12 @@ use super::{
     device::{Device, GpuBuffer},
     group::Runs,
     pool::{Chunk, Pool, Room},
+    prestaged::Prestaged,
     submission::Submit,
 };
 use crate::{
     ComputeError,
-    declare::{codec::BoxedValue, gpu_vec::Stager, layout::Binding},
+    declare::{layout::Binding, staging::Stager},
     parallel::{self, GRAIN, JOB_COST},
 };
 
@@ -74,8 +75,8 @@ impl Upload<'_> {
                     binding.shape.bytes(piece.len()),
                 );
                 for (member, &data) in runs.members.iter().zip(runs.data) {
-                    write(match &member.run.snapshot {
-                        Some(snapshot) => &snapshot[*index][offset..][..size],
+                    write(match member.run.snapshot(*index) {
+                        Some(snapshot) => &snapshot[offset..][..size],
                         None => binding.bytes(data, piece.clone(), scratch),
                     });
                 }
@@ -84,64 +85,12 @@ impl Upload<'_> {
     }
 }
 
-/// The bytes of a patch, from the start of a buffer that is theirs until they are recorded.
-pub(super) struct Prestaged {
-    pub buffer: GpuBuffer,
-    /// Its device's.
-    pub epoch: u64,
-    chunk: Mutex<Option<Chunk>>,
-}
-
-impl Stager for (Pool, Device) {
-    fn stage(
-        &self,
-        size: usize,
-        piece: usize,
-        encode: &(dyn Fn(Range<usize>, &mut [u8]) + Sync),
-    ) -> Option<BoxedValue> {
-        let ((pool, device), mut own) = (self, Vec::new());
-        // Touching the staging memory of a lost device would panic.
-        (size as u64 <= device.max_storage_bytes() && !device.is_lost()).then_some(())?;
-        pool.reserve(
-            &mut own,
-            Room {
-                size: size as u64,
-                align: MAP_ALIGNMENT,
-                expected: 0,
-            },
-            device,
-        )
-        .ok()?;
-        let chunk = own.pop()?;
-        let mut pieces: Vec<_> = (0..size)
-            .step_by(piece)
-            .map(|start| start..size.min(start + piece))
-            .collect();
-        parallel::map_parts(&mut pieces, size, |pieces| {
-            let mut scratch = vec![0; piece];
-            for piece in pieces {
-                let bytes = &mut scratch[..piece.len()];
-                encode(piece.clone(), bytes);
-                chunk
-                    .buffer
-                    .raw()
-                    .get_mapped_range_mut(piece.start as u64..piece.end as u64)
-                    .copy_from_slice(bytes);
-            }
-        });
-        Some(Box::new(Prestaged {
-            buffer: chunk.buffer.clone(),
-            epoch: device.epoch,
-            chunk: Mutex::new(Some(chunk)),
-        }))
-    }
-}
-
 /// Its clones are the same one, so that several threads can stage at once.
 #[derive(Clone)]
 pub(super) struct Uploader {
     pool: Pool,
     chunks: Arc<Mutex<Chunks>>,
+    pub stager: Arc<dyn Stager>,
 }
 
 #[derive(Default)]
@@ -152,12 +101,14 @@ struct Chunks {
 }
 
 impl Uploader {
-    pub fn new() -> Self {
+    pub fn new(device: &Device) -> Self {
+        let pool = Pool::new(
+            "bevy_compute uploads",
+            BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
+        );
         Self {
-            pool: Pool::new(
-                "bevy_compute uploads",
-                BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
-            ),
+            stager: Arc::new((pool.clone(), device.clone())),
+            pool,
             chunks: Arc::default(),
         }
     }
@@ -228,19 +179,9 @@ impl Uploader {
         Ok(total)
     }
 
-    /// Lets a `GpuVec` write a patch straight into staging memory.
-    pub fn stager(&self, device: &Device) -> Arc<dyn Stager> {
-        Arc::new((self.pool.clone(), device.clone()))
-    }
-
-    /// Takes over the memory of a patch whose copy is about to be recorded.
+    /// Takes over memory whose copy is about to be recorded.
     pub fn adopt(&self, staged: &Prestaged) {
-        if let Some(chunk) = staged
-            .chunk
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take()
-        {
+        if let Some(chunk) = staged.take_chunk() {
             chunk.buffer.raw().unmap();
             self.chunks().closed.push(chunk);
         }

@@ -12,13 +12,14 @@ use super::{
     Supplies,
     copies::Copies,
     device::{Device, GpuBuffer},
+    prestaged::Prestaged,
     script::{Line, Script},
-    upload::{Prestaged, in_pieces},
+    upload::in_pieces,
 };
 use crate::{
     ComputeError,
     commands::Patches,
-    declare::gpu_vec::{Patch, SharedVec, Stager},
+    declare::gpu_vec::{Patch, SharedVec},
 };
 
 #[derive(Default)]
@@ -30,7 +31,6 @@ pub(crate) struct Vecs {
     on_show: HashMap<u64, GpuBuffer>,
     /// Those others as they were last frame, to be used again.
     spares: HashMap<u64, GpuBuffer>,
-    stager: Option<Arc<dyn Stager>>,
 }
 
 pub(crate) struct VecBuffer {
@@ -117,10 +117,7 @@ impl Vecs {
                     Patch::Staged { elements, memory } => {
                         let (from, to) = (bytes(elements.start), bytes(elements.end));
                         // One on an earlier device went with the rest of the array.
-                        if let Some(staged) = memory
-                            .downcast_ref::<Prestaged>()
-                            .filter(|staged| staged.epoch == device.epoch)
-                        {
+                        if let Some(staged) = Prestaged::on(device, memory) {
                             copies.copy((&staged.buffer, 0), (&buffer, from), to - from);
                             prestaged.push(staged);
                         }
@@ -139,10 +136,7 @@ impl Vecs {
         prestaged
             .into_iter()
             .for_each(|staged| supplies.uploader.adopt(staged));
-        let stager = self
-            .stager
-            .get_or_insert_with(|| supplies.uploader.stager(device));
-        vec.state().stager = Some(Arc::downgrade(stager));
+        vec.state().stager = Some(Arc::downgrade(&supplies.uploader.stager));
 
         let is_replaced = kept.is_none();
         if has_handle && (is_replaced || old.is_some_and(|old| !old.has_handle)) {

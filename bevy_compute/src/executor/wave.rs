@@ -141,8 +141,10 @@ impl Executor {
         let (uploader, mut inputs, mut uploaded) =
             (supplies.uploader.clone(), Copies::default(), Ok(0));
         let (mut answers, mut steps) = (supplies.spare_answers(count), Ok(Default::default()));
+        let mut prestaged = Vec::new();
         let stage_inputs = || {
-            let uploads = transfers::uploads(&at);
+            let uploads;
+            (uploads, prestaged) = transfers::uploads(&at, device, &mut inputs);
             uploaded = uploader.stage(&uploads, device, &mut inputs);
         };
         let plan_steps =
@@ -172,8 +174,9 @@ impl Executor {
         let staging = (&supplies.downloads, &mut batch.downloads);
         let texels = read_images(&at, images, &mut answers, staging, &mut after, device)?;
 
+        prestaged.iter().for_each(|staged| uploader.adopt(staged));
         stats.runs += count as u64;
-        stats.bytes_uploaded += uploaded;
+        stats.bytes_uploaded += uploaded + prestaged.iter().map(|staged| staged.size).sum::<u64>();
         stats.bytes_downloaded += readback.bytes + texels;
         stats.dispatches += script.dispatches();
         batch.add_beside(&group.layout.name, [before, script, after]);

@@ -10,15 +10,23 @@ use crate::{
         codec::Backing,
         events::Carried,
         layout::{Binding, JobData, JobLayout},
+        staging::{Staged, Stager},
     },
     executor::{answer::Results, download::Downloaded},
 };
+
+/// A field of this many bytes that was edited this many times running is expected to be again. It is
+/// then staged while it is hashed.
+const LARGE_BYTES: usize = 4 << 20;
+const STREAK: u32 = 3;
 
 /// A job type's layout, and the most bytes that the device takes in each binding.
 #[derive(Clone, Copy)]
 pub(super) struct Rules<'a> {
     pub layout: &'a JobLayout,
     pub max_bytes: &'a [u64],
+    /// There if what is edited is about to be uploaded.
+    pub stager: Option<&'a dyn Stager>,
 }
 
 /// What Rust held in each binding when it was last seen.
@@ -26,6 +34,20 @@ pub(super) struct Fields {
     tracked: SmallVec<[Tracked; 2]>,
     /// The plain bindings that the next run must replace.
     pub unsent: BindingSet,
+    /// By binding, once one of them has been large.
+    #[expect(
+        clippy::box_collection,
+        reason = "rows are gone through in every frame, so they are kept small"
+    )]
+    large: Option<Box<Vec<Large>>>,
+}
+
+#[derive(Clone, Default)]
+struct Large {
+    /// How many times running it was found edited.
+    streak: u32,
+    /// The bytes of its latest edit, until a run takes them.
+    staged: Option<Staged>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,6 +84,7 @@ impl Fields {
         Self {
             tracked: smallvec::smallvec![Tracked::default(); layout.bindings.len()],
             unsent: layout.plain,
+            large: None,
         }
     }
 
@@ -69,6 +92,7 @@ impl Fields {
         self.tracked[binding].len
     }
 
+    #[inline]
     pub fn lens(&self) -> SmallVec<[u32; 4]> {
         self.tracked.iter().map(|field| field.len as u32).collect()
     }
@@ -91,13 +115,37 @@ impl Fields {
     ) {
         let layout = rules.layout;
         for index in (bindings - layout.outputs).iter() {
-            let (fingerprint, len) = fingerprint(
-                &layout.bindings[index],
-                data,
-                rules.max_bytes[index],
-                scratch,
-            );
-            if fingerprint != self.tracked[index].fingerprint {
+            let binding = &layout.bindings[index];
+            let (len, max_bytes) = (binding.len(data), rules.max_bytes[index]);
+            let bytes = binding.shape.bytes(len);
+            let is_large = layout.plain.contains(index)
+                && (LARGE_BYTES as u64..=max_bytes).contains(&(bytes as u64));
+            let is_expected = is_large
+                && self
+                    .large
+                    .as_ref()
+                    .is_some_and(|all| all[index].streak >= STREAK);
+            let (fingerprint, staged) = rules
+                .stager
+                .filter(|_| is_expected)
+                .and_then(|stager| binding.fingerprint_and_stage(data, len, stager))
+                .unzip();
+            let fingerprint = fingerprint
+                .unwrap_or_else(|| self::fingerprint(binding, data, len, max_bytes, scratch));
+            let is_edited = fingerprint != self.tracked[index].fingerprint;
+            if is_large || self.large.is_some() {
+                let all = self
+                    .large
+                    .get_or_insert_with(|| Box::new(vec![Large::default(); layout.bindings.len()]));
+                all[index] = match is_edited {
+                    true => Large {
+                        streak: all[index].streak.saturating_add(1),
+                        staged,
+                    },
+                    false => Large::default(),
+                };
+            }
+            if is_edited {
                 self.tracked[index] = Tracked {
                     fingerprint,
                     len,
@@ -113,6 +161,15 @@ impl Fields {
                 self.unsent |= BindingSet::of(index);
             }
         }
+    }
+
+    /// The edits that were staged, each with its binding.
+    pub fn take_staged(&mut self) -> Option<Vec<(usize, Staged)>> {
+        let all = self.large.as_mut()?.iter_mut().enumerate();
+        Some(
+            all.filter_map(|(index, large)| Some((index, large.staged.take()?)))
+                .collect(),
+        )
     }
 
     pub fn check_sizes(&self, rules: Rules) -> Result<(), ComputeError> {
@@ -174,12 +231,12 @@ impl Fields {
             }
             binding.decode(&mut **data, bytes);
             if (layout.plain - layout.outputs).contains(index) {
-                tracked.fingerprint = fingerprint(binding, &**data, u64::MAX, scratch).0;
+                tracked.fingerprint = binding.fingerprint(&**data, binding.len(&**data), scratch);
             }
         }
         // A uniform that is worked out from the struct may follow the results. That is no edit.
         for index in layout.converted.iter() {
-            let (fingerprint, _) = fingerprint(&layout.bindings[index], &**data, u64::MAX, scratch);
+            let fingerprint = layout.bindings[index].fingerprint(&**data, 1, scratch);
             if std::mem::replace(&mut self.tracked[index].fingerprint, fingerprint) != fingerprint {
                 self.unsent |= BindingSet::of(index);
             }
@@ -188,27 +245,27 @@ impl Fields {
     }
 }
 
-/// A number that changes when the binding is edited, and its length.
+/// A number that changes when the binding is edited.
 fn fingerprint(
     binding: &Binding,
     data: &JobData,
+    len: usize,
     max_bytes: u64,
     scratch: &mut Vec<u8>,
-) -> (u128, usize) {
-    let value = data.field(binding.field().position);
-    let len = binding.len(data);
-    let fingerprint = match binding.backing {
+) -> u128 {
+    let value = || data.field(binding.field().position);
+    match binding.backing {
         Backing::Plain | Backing::Converted if binding.shape.bytes(len) as u64 <= max_bytes => {
             binding.fingerprint(data, len, scratch)
         }
         // A field that will be refused is not worth reading.
         Backing::Plain | Backing::Converted | Backing::Append => len as u128,
-        Backing::Shared(get) => get(value).map_or(0, |vec| {
+        Backing::Shared(get) => get(value()).map_or(0, |vec| {
             u128::from(vec.id + 1) << 64 | u128::from(vec.state().version)
         }),
         Backing::Image(get) => {
-            std::hash::BuildHasher::hash_one(&bevy::platform::hash::FixedHasher, get(value)).into()
+            std::hash::BuildHasher::hash_one(&bevy::platform::hash::FixedHasher, get(value()))
+                .into()
         }
-    };
-    (fingerprint, len)
+    }
 }

@@ -10,14 +10,14 @@ use super::{
     job::Job,
     plans::Plans,
     typed::Typed,
-    view::{View, Viewer},
+    view::{Makeup, View, Viewer},
     waves::{RunList, Scheduled, Waves},
 };
 use crate::{
     ComputeMode, Passes, Wait,
     commands::{Action, JobCommand, Phase, Ticket},
-    declare::plan::Inputs,
-    executor::group::Member,
+    declare::{plan::Inputs, staging::Stager},
+    executor::{Executor, group::Member},
     parallel::{self, JOB_COST},
     schedule::Step,
 };
@@ -54,11 +54,20 @@ impl<'w> Gathered<'w> {
     }
 }
 
+/// What one thread uses again from job to job.
+#[derive(Default)]
+struct Scratch {
+    bytes: Vec<u8>,
+    passes: Passes,
+    makeup: Option<Makeup>,
+}
+
 struct Gatherer<'a, 'w> {
     viewer: &'a Viewer<'w>,
     typed: &'a Typed,
     rules: Rules<'a>,
     plans: &'a Plans,
+    stager: Option<&'a dyn Stager>,
     frame: u64,
     /// False while there is no device, or any job might be copied from.
     allows_independence: bool,
@@ -85,6 +94,7 @@ impl<'w> Frame<'_, 'w> {
             typed: &typed,
             rules,
             plans,
+            stager: self.backend.executor.as_ref().ok().map(Executor::stager),
             frame,
             allows_independence,
         };
@@ -106,17 +116,14 @@ impl<'w> Frame<'_, 'w> {
                     members,
                     data: Vec::with_capacity(range.len()),
                 };
-                let (mut found, mut scratch, mut passes) = (
-                    Gathered {
-                        spare,
-                        ..Gathered::default()
-                    },
-                    Vec::new(),
-                    Passes::default(),
-                );
+                let mut found = Gathered {
+                    spare,
+                    ..Gathered::default()
+                };
+                let mut scratch = Scratch::default();
                 for &slot in &awake[range] {
                     if let Some(job) = rows.get_mut(slot) {
-                        gatherer.look_at(job, &mut found, &mut scratch, &mut passes);
+                        gatherer.look_at(job, &mut found, &mut scratch);
                     }
                 }
                 found
@@ -153,14 +160,11 @@ impl<'w> Frame<'_, 'w> {
 }
 
 impl<'w> Gatherer<'_, 'w> {
-    fn look_at(
-        &self,
-        job: &mut Job,
-        found: &mut Gathered<'w>,
-        scratch: &mut Vec<u8>,
-        passes: &mut Passes,
-    ) {
-        let Some(view) = self.viewer.view(self.typed, job.entity) else {
+    fn look_at(&self, job: &mut Job, found: &mut Gathered<'w>, scratch: &mut Scratch) {
+        let Some(view) = self
+            .viewer
+            .view_next(self.typed, job.entity, &mut scratch.makeup)
+        else {
             return found.gone.push(job.entity);
         };
         job.set_mode(view.mode, u64::MAX);
@@ -178,8 +182,19 @@ impl<'w> Gatherer<'_, 'w> {
         // What a job shares is on the GPU for others whether it runs or not.
         if wants_to_run || !layout.shared.is_empty() {
             let touched = job.touched;
-            job.compare(view.data, self.rules, scratch);
-            self.plans.replan(job, view.data, layout, passes);
+            let stager = self
+                .stager
+                .filter(|_| wants_to_run && job.has_room(view.delivery, true));
+            job.compare(
+                view.data,
+                Rules {
+                    stager,
+                    ..self.rules
+                },
+                &mut scratch.bytes,
+            );
+            self.plans
+                .replan(job, view.data, layout, &mut scratch.passes);
             found.sharing.extend(
                 job.inputs()
                     .filter(|inputs| !inputs.vecs.is_empty())

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     ComputeDelivery, ComputeError, ComputeMode, ComputePlacement, Passes, Wait,
-    commands::{Action, JobCommand, JobId, Run, SharedPlan, Ticket},
+    commands::{Action, JobCommand, JobId, Run, SharedPlan, Taken, Ticket},
     declare::{
         binding_set::BindingSet,
         layout::{JobData, JobLayout},
@@ -223,6 +223,7 @@ impl Job {
     }
 
     /// Finds the edits that a system made after it ran the job.
+    #[inline]
     pub fn notice_late_edits(&mut self, data: &JobData, rules: Rules, plans: &Plans) {
         if let Some(early) = self.early.take() {
             self.look_again(data, rules, plans);
@@ -249,6 +250,7 @@ impl Job {
     }
 
     /// Describes a run on the values that were last compared and planned.
+    #[inline]
     pub fn next_run(&mut self, data: &JobData, rules: Rules) -> Action {
         let layout = rules.layout;
         let checked = match (&self.planned, self.fields.check_sizes(rules)) {
@@ -287,11 +289,15 @@ impl Job {
             lens: self.fields.lens(),
             uploads: replaced - zeroes,
             zeroes,
-            snapshot: None,
+            taken: self
+                .fields
+                .take_staged()
+                .map(|staged| Box::new(Taken::Staged(staged))),
         })
     }
 
     /// As [`next_run`](Self::next_run), after which `OnChange` owes it nothing.
+    #[inline]
     pub fn owed_run(&mut self, data: &JobData, rules: Rules) -> Action {
         (self.due, self.due_after, self.failure) = (false, u64::MAX, None);
         self.next_run(data, rules)
@@ -327,7 +333,11 @@ impl Job {
             run.zeroes | (failed.zeroes - own),
         );
         // Only a request can have a run described after it, and a request has a snapshot.
-        if let Some((snapshot, mut earlier)) = run.snapshot.as_mut().zip(failed.snapshot) {
+        if let Some((Taken::Snapshot(snapshot), Taken::Snapshot(mut earlier))) = run
+            .taken
+            .as_deref_mut()
+            .zip(failed.taken.map(|taken| *taken))
+        {
             (failed.uploads - own)
                 .iter()
                 .for_each(|index| snapshot[index] = std::mem::take(&mut earlier[index]));

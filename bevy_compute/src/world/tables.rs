@@ -107,6 +107,7 @@ impl Table {
             Rules {
                 layout: &self.layout,
                 max_bytes: &self.max_bytes,
+                stager: None,
             },
             &self.plans,
         )

@@ -1,7 +1,10 @@
 //! A job's entity, seen without its Rust type.
 
 use bevy::{
-    ecs::{change_detection::Tick, component::ComponentId, entity_disabling::DefaultQueryFilters},
+    ecs::{
+        archetype::ArchetypeId, change_detection::Tick, component::ComponentId,
+        entity_disabling::DefaultQueryFilters,
+    },
     prelude::*,
 };
 
@@ -35,6 +38,14 @@ impl View<'_> {
     }
 }
 
+/// Which of the components that bear on a job an archetype has.
+#[derive(Clone, Copy)]
+pub(super) struct Makeup {
+    archetype: ArchetypeId,
+    policies: [bool; 4],
+    disabled: bool,
+}
+
 pub(super) struct Viewer<'w> {
     pub world: &'w World,
     policies: [Option<ComponentId>; 4],
@@ -60,16 +71,39 @@ impl<'w> Viewer<'w> {
     }
 
     /// `None` if the entity does not have the job.
-    #[inline]
     pub fn view(&self, typed: &Typed, entity: Entity) -> Option<View<'w>> {
-        /// Most entities have none of these, and asking by id is much the quicker way to find out.
-        fn policy<P: Component + Copy>(entity: EntityRef, id: Option<ComponentId>) -> Option<P> {
-            entity.contains_id(id?).then(|| entity.get().copied())?
+        self.view_next(typed, entity, &mut None)
+    }
+
+    /// As [`view`](Self::view), and quicker if the entity has the same components as the `last` one.
+    #[inline(always)]
+    pub fn view_next(
+        &self,
+        typed: &Typed,
+        entity: Entity,
+        last: &mut Option<Makeup>,
+    ) -> Option<View<'w>> {
+        fn policy<P: Component + Copy>(entity: EntityRef, is_there: bool) -> Option<P> {
+            is_there.then(|| entity.get().copied())?
         }
 
         let entity = self.world.get_entity(entity).ok()?;
         let (data, changed) = (typed.get)(entity)?;
-        let [mode, delivery, placement, order] = self.policies;
+        let archetype = entity.location().archetype_id;
+        let known = last.filter(|last| last.archetype == archetype);
+        let Makeup {
+            policies: [mode, delivery, placement, order],
+            disabled,
+            ..
+        } = known.unwrap_or_else(|| {
+            *last.insert(Makeup {
+                archetype,
+                policies: self
+                    .policies
+                    .map(|id| id.is_some_and(|id| entity.contains_id(id))),
+                disabled: self.disabling.iter().any(|&id| entity.contains_id(id)),
+            })
+        });
         Some(View {
             data,
             changed,
@@ -81,7 +115,7 @@ impl<'w> Viewer<'w> {
             },
             placement: policy(entity, placement),
             order: policy(entity, order).unwrap_or_default(),
-            disabled: self.disabling.iter().any(|&id| entity.contains_id(id)),
+            disabled,
         })
     }
 }
