@@ -111,7 +111,7 @@ static DISPATCHES: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::
 
 impl<const KERNEL: usize> Compute for Repeated<KERNEL> {
     fn compute_shader() -> ShaderRef {
-        wgsl!([BINDINGS, &unguarded(KERNELS[KERNEL].body)].concat())
+        wgsl!([BINDINGS, &unguarded(KERNELS[KERNEL].body)].concat().leak())
     }
 
     fn passes(&self, passes: &mut Passes) {

@@ -12,7 +12,7 @@ use crate::{
     AsComputeBindGroup, Compute, ComputeError, Count, GpuVec, Passes, ShaderValue,
     declare::{
         codec::{BoxedValue, Codec},
-        job::{FieldInfo, Flags, Kind},
+        job::{Derived, FieldInfo, Flags, Kind},
         passes::ShaderKey,
     },
 };
@@ -35,6 +35,11 @@ pub struct DynamicJob {
     dispatch: Option<Cow<'static, str>>,
     values: Vec<Value>,
 }
+
+inventory::submit!(Derived::Plain {
+    id: std::any::TypeId::of::<DynamicJob>(),
+    name: "DynamicJob"
+});
 
 struct Value {
     name: Cow<'static, str>,
@@ -158,17 +163,22 @@ impl DynamicJob {
     }
 
     /// Sets the value of the shader's variable `name`. If the shader has none, the run fails with
-    /// the names that it does have.
+    /// the names that it does have. A `GpuVec` that replaces one of [`with_read_only`](Self::with_read_only)
+    /// is only read too.
     pub fn set<T: DynamicValue<K>, K>(&mut self, name: impl Into<Cow<'static, str>>, value: T) {
-        self.insert(
-            name.into(),
-            Box::new(value),
-            T::CODEC,
-            Flags {
-                staging: T::READ_BACK,
-                ..default()
-            },
-        );
+        let name = name.into();
+        match self.position::<T>(&name) {
+            Some(position) => self.values[position].value = Box::new(value),
+            None => self.insert(
+                name,
+                Box::new(value),
+                T::CODEC,
+                Flags {
+                    staging: T::READ_BACK,
+                    ..default()
+                },
+            ),
+        }
     }
 
     /// The value of `name`.
@@ -189,17 +199,21 @@ impl DynamicJob {
     ///
     /// As [`get`](Self::get).
     pub fn get_mut<T: 'static>(&mut self, name: &str) -> Result<&mut T, ComputeError> {
-        // The error takes long to make, and cannot be made once a value is borrowed.
-        let unknown = self.get::<T>(name).err();
-        let value = self.values.iter_mut().find(|value| value.name == name);
-        value
-            .and_then(|value| value.value.downcast_mut())
-            .ok_or_else(|| {
-                unknown.unwrap_or_else(|| ComputeError::UnknownName {
-                    name: name.into(),
-                    known: Vec::new(),
-                })
+        // The error lists the values, so it cannot be made once one of them is borrowed.
+        let position = self.position::<T>(name).ok_or_else(|| self.unknown(name))?;
+        self.values[position]
+            .value
+            .downcast_mut()
+            .ok_or_else(|| ComputeError::UnknownName {
+                name: name.into(),
+                known: Vec::new(),
             })
+    }
+
+    fn position<T: 'static>(&self, name: &str) -> Option<usize> {
+        self.values
+            .iter()
+            .position(|value| value.name == name && value.value.is::<T>())
     }
 
     fn unknown(&self, name: &str) -> ComputeError {

@@ -123,6 +123,7 @@ pub enum ComputeError {
     /// A call for results at once was made in a browser. Nothing was sent.
     #[error("a browser cannot wait for the GPU; use the call that returns a future")]
     CannotBlock,
+
     /// A call depends on entities that are drawn on a surface, and has no world to render them in.
     #[error(
         "entities are waiting to be drawn on a surface, which takes the whole world; use \
@@ -135,6 +136,10 @@ pub enum ComputeError {
         "entity {entity} has no `Surface`; it was despawned, or its commands have not been applied"
     )]
     NotASurface { entity: Entity },
+
+    /// A call on a surface was made in an app that cannot have any.
+    #[error("surfaces need their plugin; add `SurfacePlugin` to the app")]
+    NoSurfacePlugin,
 
     /// A surface would have no pixels, or more than the device allows.
     #[error(
@@ -181,6 +186,10 @@ pub enum ComputeError {
     /// A job has too many requests waiting for its shader or for the GPU.
     #[error("this `{job}` already has {limit} requests waiting; let some finish first")]
     TooManyRequests { job: String, limit: u32 },
+
+    /// The app has too many futures and surface draws without an answer.
+    #[error("{limit} futures and surface draws are without an answer; let a frame pass first")]
+    TooManyPending { limit: u32 },
 
     /// The device could not allocate a buffer.
     #[error("the GPU has no memory for a buffer of {bytes} bytes")]

@@ -47,7 +47,7 @@ pub use crate::{
         events::{ComputeFailed, ComputeRead, Computed, ImageRegion},
         field::{CopySrc, Elements, Field, IsCopySrc},
         gpu_vec::GpuVec,
-        insight::{JobStatus, Unfused, Wait},
+        insight::{JobStatus, NotFused, Unfused, Wait},
         job::{AsComputeBindGroup, Compute},
         passes::{Count, Items, MAX_PASSES, Pass, Passes},
         policy::{

@@ -10,16 +10,32 @@ use syn::{
 use crate::errors::Errors;
 
 const STANDALONE_FLAGS: [&str; 2] = ["staging", "copy_src"];
-/// Options of Bevy's `AsBindGroup` for what is read from the shader here. They only shape the
-/// declarations that a shader can import.
-const REFLECTED_OPTIONS: [&str; 7] = [
-    "dimension",
-    "sample_type",
-    "filterable",
-    "multisampled",
-    "image_format",
-    "access",
-    "sampler_type",
+/// Options of Bevy's `AsBindGroup` for what is read from the shader here, each with its values. They
+/// only shape the declarations that a shader can import.
+const REFLECTED_OPTIONS: [(&str, &[&str]); 7] = [
+    (
+        "dimension",
+        &[
+            "\"1d\"",
+            "\"2d\"",
+            "\"2d_array\"",
+            "\"3d\"",
+            "\"cube\"",
+            "\"cube_array\"",
+        ],
+    ),
+    (
+        "sample_type",
+        &["\"float\"", "\"depth\"", "\"s_int\"", "\"u_int\""],
+    ),
+    ("filterable", &["true", "false"]),
+    ("multisampled", &["true", "false"]),
+    ("image_format", &[]),
+    ("access", &["ReadOnly", "WriteOnly", "ReadWrite", "Atomic"]),
+    (
+        "sampler_type",
+        &["\"filtering\"", "\"non_filtering\"", "\"comparison\""],
+    ),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -140,36 +156,52 @@ impl Flags {
         let name: Ident = input
             .parse()
             .map_err(|error| Error::new(error.span(), "expected a flag, such as `staging`"))?;
+        let option = REFLECTED_OPTIONS
+            .iter()
+            .find(|(own, _)| kind.is_image() && name == own);
         if name == "visibility" {
-            return parse_visibility(&name, input);
+            parse_visibility(&name, input)?;
+        } else if let Some((_, values)) = option {
+            self.options
+                .push((name.clone(), parse_option(&name, values, input)?));
+        } else {
+            let field = is_one_of(&name, &["len", "append"]).then(|| {
+                let member = input.parse::<Token![=]>().and_then(|_| input.parse());
+                member.map_err(|_| {
+                    Error::new_spanned(
+                        &name,
+                        format!("`{name}` names a field; write `{name} = field`"),
+                    )
+                })
+            });
+            self.add(name.clone(), field.transpose()?)?;
         }
-        if kind.is_image() && is_one_of(&name, &REFLECTED_OPTIONS) {
-            let value = input
-                .parse::<Token![=]>()
-                .and_then(|_| input.parse::<TokenTree>());
-            self.options.extend(
-                value
-                    .ok()
-                    .map(|value| (name, value.to_string().replace('"', ""))),
-            );
-            return Ok(());
-        }
-        let field = is_one_of(&name, &["len", "append"]).then(|| {
-            let member = input.parse::<Token![=]>().and_then(|_| input.parse());
-            member.map_err(|_| {
-                Error::new_spanned(
-                    &name,
-                    format!("`{name}` names a field; write `{name} = field`"),
-                )
-            })
-        });
-        self.add(name.clone(), field.transpose()?)?;
         if input.is_empty() || input.peek(Token![,]) {
             Ok(())
         } else {
             Err(input.error(format!("expected a comma after the `{name}` flag")))
         }
     }
+}
+
+/// With no `values`, it takes the name of any texture format.
+fn parse_option(name: &Ident, values: &[&str], input: ParseStream) -> syn::Result<String> {
+    let value = input
+        .parse::<Token![=]>()
+        .and_then(|_| input.parse::<TokenTree>());
+    let is_known = |value: &TokenTree| match values {
+        [] => matches!(value, TokenTree::Ident(_)) && !input.peek(Token![::]),
+        _ => values.contains(&&*value.to_string()),
+    };
+    let advice = match values {
+        [] => "a format's bare name, such as `Rgba8Unorm`".into(),
+        _ => format!("one of `{}`", values.join("`, `")),
+    };
+    let value = value
+        .ok()
+        .filter(is_known)
+        .map(|value| value.to_string().replace('"', ""));
+    value.ok_or_else(|| Error::new_spanned(name, format!("write `{name} = ` and {advice}")))
 }
 
 fn parse_visibility(flag: &Ident, input: ParseStream) -> syn::Result<()> {

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::{Member, Type, spanned::Spanned};
+use syn::{Member, Type, ext::IdentExt, spanned::Spanned};
 
 use crate::{
     attributes::Kind,
@@ -26,13 +26,14 @@ pub fn expand(job: &Job) -> TokenStream {
         .unzip();
     let constants = (job.bound.iter().enumerate()).map(|(position, b)| constant(position, b));
 
-    let listing = generics.params.is_empty().then(|| {
-        let text = name.to_string();
-        quote!(#private::inventory::submit!(#private::Derived { id: ::core::any::TypeId::of::<#name>(), name: #text });)
-    });
+    let text = name.unraw().to_string();
+    let listing = match generics.params.is_empty() {
+        true => quote!(Plain { id: ::core::any::TypeId::of::<#name>(), name: #text }),
+        false => quote!(Generic { module: ::core::module_path!(), name: #text }),
+    };
 
     quote! {
-        #listing
+        #private::inventory::submit!(#private::Derived::#listing);
 
         #[automatically_derived]
         impl #impl_generics ::bevy_compute::AsComputeBindGroup for #name #type_generics

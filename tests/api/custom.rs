@@ -40,20 +40,7 @@ fn reverse(context: &mut PassContext) -> Result {
                 data[id.x] = data[other];
                 data[other] = kept;
             }";
-        let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
-            label: None,
-            source: wgpu::ShaderSource::Wgsl(source.into()),
-        });
-        Reverser(
-            device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label: None,
-                layout: None,
-                module: &module,
-                entry_point: None,
-                compilation_options: default(),
-                cache: None,
-            }),
-        )
+        Reverser(crate::support::bare_pipeline(device, source))
     });
     let group = device.create_bind_group(&wgpu::BindGroupDescriptor {
         label: None,

@@ -237,3 +237,31 @@ fn a_generic_job_and_a_tuple_are_declared() {
         Ok(Double(vec![Vec3::splat(2.0)]))
     );
 }
+
+#[test]
+fn a_name_that_wgsl_reserves_gets_an_underscore() {
+    #[derive(ShaderType, WgslType, Debug, PartialEq)]
+    struct Seeker {
+        target: u32,
+    }
+    #[derive(Component, AsComputeBindGroup)]
+    struct Seek {
+        #[uniform(0)]
+        filter: u32,
+        #[storage(1, staging)]
+        active: Vec<Seeker>,
+    }
+    shader!(
+        Seek,
+        "#import bevy_compute::bindings::{active_, filter_}
+        @compute @workgroup_size(8) fn main(@builtin(global_invocation_id) id: vec3u) { active_[id.x].target_ &= filter_; }"
+    );
+    let job = Seek {
+        filter: 6,
+        active: vec![Seeker { target: 3 }],
+    };
+    assert_eq!(
+        crate::support::start().run(job).unwrap().active,
+        [Seeker { target: 2 }]
+    );
+}

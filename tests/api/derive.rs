@@ -31,7 +31,7 @@ fn a_generic_job_is_one_type_for_each_parameter() {
     }
     impl<T: Number + Clone, const N: usize> Compute for Add<T, N> {
         fn compute_shader() -> ShaderRef {
-            wgsl!(ADD.replace("u32", T::WGSL))
+            wgsl!(ADD.replace("u32", T::WGSL).leak())
         }
     }
 

@@ -126,7 +126,9 @@ fn a_table_a_texture_and_its_sampler_go_by_name() {
             fn main() { out = table[1] * textureSampleLevel(picture, lens, vec2(0.5), 0.0).g; }"
         );
         DynamicJob::new(shader)
-            .with_read_only("table", table.share())
+            .with_read_only("table", GpuVec::<f32>::zeroed(1))
+            // It is still only read, or the jobs would not fuse.
+            .with("table", table.share())
             .with_texture("picture", white.clone())
             .with_sampler("lens", white.clone())
             .with("out", 0.0_f32)

@@ -376,8 +376,123 @@ fn jobs_can_come_and_go_while_the_compute_world_is_borrowed() {
             world.despawn(despawned);
             world.spawn(add(1, [20]));
         });
-    rig.world().remove_resource::<ComputeSettings>();
     assert_eq!(rig.frames(3), [11, 21].map(|item| Done(add(1, [item]))));
+}
+
+#[test]
+fn the_settings_can_be_removed() {
+    let (mut rig, mut bare) = (Rig::<Add>::ready(), add(2, [1]));
+    rig.world().remove_resource::<ComputeSettings>();
+    rig.spawn(add(1, [1]));
+    rig.world().with_gpu(|gpu| gpu.run_now(&mut bare)).unwrap();
+    assert_eq!(
+        (rig.frames(3), bare.data),
+        (vec![Done(add(1, [2]))], vec![3])
+    );
+}
+
+#[test]
+fn each_of_the_errors_that_many_jobs_share_is_logged_once() {
+    #[derive(Component, AsComputeBindGroup)]
+    struct Huge(#[uniform(0)] u32, #[storage(1)] GpuVec<u32>);
+    crate::support::shader!(Huge, crate::support::ADD);
+
+    let mut bench = Bench::new();
+    bench.prepare::<Huge>().unwrap();
+    let spawn = |n: usize| {
+        bench
+            .world()
+            .spawn((
+                Huge(1, GpuVec::zeroed(1 << (40 + n % 2))),
+                Name::new(format!("job {n}")),
+            ))
+            .id()
+    };
+    let jobs: Vec<_> = (0..10).map(spawn).collect();
+    let lines = crate::printing::logged(|| assert_eq!(bench.failures_after(3).len(), 10));
+    assert_eq!(lines.len(), 2);
+    assert_mentions(
+        &lines[1].1,
+        &[
+            &format!("Huge on \"job 1\" ({})", jobs[1]),
+            "8796093022208 bytes",
+        ],
+    );
+}
+
+#[test]
+fn a_missing_image_or_mesh_fails_only_the_jobs_that_use_it() {
+    #[derive(Component, AsComputeBindGroup)]
+    struct Paint(
+        #[storage_texture(0, dispatch)] Option<Handle<Image>>,
+        #[storage(1, copy_src)] u32,
+        Option<Handle<Mesh>>,
+    );
+    impl Compute for Paint {
+        fn compute_shader() -> bevy::shader::ShaderRef {
+            wgsl!(
+                "@group(0) @binding(0) var out: texture_storage_2d<rgba8unorm, write>;
+                 @compute @workgroup_size(1) fn main() { textureStore(out, vec2(0), vec4(1.0)); }"
+            )
+        }
+
+        fn passes(&self, passes: &mut Passes) {
+            passes.run_main();
+            self.2
+                .iter()
+                .for_each(|mesh| passes.write_mesh(Self::FIELD_1, mesh));
+        }
+    }
+
+    let mut bench = Bench::new();
+    let [used, unused] = [(); 2].map(|()| {
+        bench.world().add_asset(Image::new_target_texture(
+            1,
+            1,
+            wgpu::TextureFormat::Rgba8Unorm,
+            None,
+        ))
+    });
+    let mesh = bench.world().resource::<Assets<Mesh>>().reserve_handle();
+    assert_mentions(
+        &bench.error_of(Paint(None, 0, None)),
+        &["`Paint::0`", "it is `None`"],
+    );
+    assert_mentions(
+        &bench.error_of(Paint(Some(used.clone()), 0, Some(mesh))),
+        &["is missing", "`Assets<Mesh>` does not hold it"],
+    );
+
+    let healthy = bench.spawn(add(1, [0]), ComputeMode::EveryFrame);
+    let painter = bench.spawn(Paint(Some(used.clone()), 0, None), ComputeMode::EveryFrame);
+    bench.frames(4);
+    let mut images = bench.world().resource_mut::<Assets<Image>>();
+    [&used, &unused]
+        .into_iter()
+        .for_each(|image| _ = images.remove(image));
+    let orphan = bench
+        .world()
+        .spawn((Paint(Some(unused), 0, None), ComputeMode::EveryFrame))
+        .id();
+    let (runs, failures) = (bench.get::<Add>(healthy).data[0], bench.failures_after(4));
+    let [(failed, error)] = &failures[..] else {
+        panic!("one job should fail, once: {failures:?}")
+    };
+    assert_eq!(
+        (*failed, bench.get::<Add>(healthy).data[0]),
+        (orphan, runs + 4)
+    );
+    assert_mentions(
+        &error.to_string(),
+        &["`Paint::0`", "`Assets<Image>` does not hold it"],
+    );
+
+    // As for Bevy's renderer, a texture that is in use lasts as long as its handles.
+    let painted = bench.read(
+        move |gpu| gpu.read(painter, Paint::FIELD_0),
+        |read: &ComputeRead<Paint>| read.image(Paint::FIELD_0)?.data.clone(),
+    );
+    assert_eq!(painted, Ok(vec![255; 4]));
 }
 
 #[test]
@@ -409,15 +524,20 @@ fn a_run_after_a_failed_request_goes_by_the_length_that_the_field_has() {
 
 #[test]
 fn a_job_whose_type_has_no_plugin_is_reported_once() {
+    #[derive(Component, AsComputeBindGroup)]
+    struct Generic<T: ShaderValue>(#[uniform(0)] T);
+
     let mut bench = Bench::new();
     bench.world().spawn_batch([add(1, [0]), add(2, [0])]);
     bench.world().spawn((add(3, [0]), ComputeMode::EveryFrame));
+    bench.world().spawn(Generic(0_u32));
+    bench.world().spawn(DynamicJob::new(wgsl!("")));
     let lines = crate::printing::logged(|| bench.frames(3));
-    assert_eq!(
-        lines,
-        [(
+    let line = |job: &str| {
+        (
             bevy::log::Level::ERROR,
-            ComputeError::NoPlugin { job: "Add".into() }.to_string()
-        )]
-    );
+            ComputeError::NoPlugin { job: job.into() }.to_string(),
+        )
+    };
+    assert_eq!(lines, ["Add", "Generic<u32>", "DynamicJob"].map(line));
 }

@@ -4,12 +4,12 @@ use bevy::{
     diagnostic::{DiagnosticPath, DiagnosticsStore},
     ecs::entity_disabling::Disabled,
     prelude::*,
-    render::renderer::RenderDevice,
+    render::{render_resource::ShaderType, renderer::RenderDevice},
     shader::ShaderRef,
 };
-use bevy_compute::{JobStatus, Unfused, Wait, prelude::*};
+use bevy_compute::{JobStatus, NotFused, Unfused, Wait, prelude::*};
 
-use crate::support::{ADD, Add, Bench, add, set_fusion, shader};
+use crate::support::{ADD, Add, Bench, add, limits, set_fusion, shader};
 
 fn status<C: Compute>(bench: &mut Bench, entity: Entity) -> JobStatus {
     bench
@@ -122,7 +122,7 @@ struct Twice {
 
 impl Compute for Twice {
     fn compute_shader() -> ShaderRef {
-        wgsl!([ADD, "@compute @workgroup_size(64) fn double(@builtin(global_invocation_id) id: vec3u) { data[id.x] *= 2u; }"].concat())
+        wgsl!([ADD, "@compute @workgroup_size(64) fn double(@builtin(global_invocation_id) id: vec3u) { data[id.x] *= 2u; }"].concat().leak())
     }
 
     fn passes(&self, passes: &mut Passes) {
@@ -143,14 +143,127 @@ fn twice(is_indirect: bool) -> Twice {
     }
 }
 
+#[derive(ShaderType)]
+struct WithTail {
+    first: u32,
+    #[shader(size(runtime))]
+    rest: Vec<u32>,
+}
+
+#[derive(Component, AsComputeBindGroup)]
+struct Tailed(#[storage(0)] WithTail);
+shader!(
+    Tailed,
+    "struct WithTail { first: u32, rest: array<u32> }
+     @group(0) @binding(0) var<storage, read_write> all: WithTail;
+     @compute @workgroup_size(1) fn main() { all.rest[0] = all.first; }"
+);
+
+#[test]
+fn a_reason_names_a_job_that_it_is_about() {
+    let mut bench = Bench::new();
+    let [_, large, _] =
+        [1, 1 << 20, 1].map(|len| bench.spawn(add(1, vec![0; len]), ComputeMode::EveryFrame));
+    bench.frames(2);
+    let why = bench
+        .world()
+        .with_gpu(|gpu| Ok(gpu.why_not_fused::<Add>()))
+        .unwrap();
+    assert_eq!(
+        why,
+        [NotFused {
+            reason: Unfused::Large,
+            example: Some(large)
+        }]
+    );
+    assert!(
+        why[0]
+            .to_string()
+            .ends_with(&format!("quicker alone (see {large})"))
+    );
+}
+
+#[test]
+fn a_job_says_that_it_waits_for_an_image_or_for_room() {
+    #[derive(Component, AsComputeBindGroup)]
+    struct Look(
+        #[texture(0, dispatch)] Option<Handle<Image>>,
+        #[storage(1, append = 2)] AppendVec<u32>,
+        #[storage(2)] u32,
+    );
+    shader!(
+        Look,
+        "@group(0) @binding(0) var image: texture_2d<f32>;
+         @group(0) @binding(1) var<storage, read_write> out: array<u32>;
+         @group(0) @binding(2) var<storage, read_write> count: atomic<u32>;
+         @compute @workgroup_size(1) fn main() { out[atomicAdd(&count, 1u)] = textureDimensions(image).x; }"
+    );
+
+    let mut bench = Bench::new();
+    bench
+        .world()
+        .resource_mut::<ComputeSettings>()
+        .append_budget = 4;
+    bench
+        .run(Look(None, AppendVec::with_capacity(1), 0))
+        .unwrap();
+    let [_, second] = [(); 2].map(|()| {
+        bench
+            .world()
+            .spawn(Look(None, AppendVec::with_capacity(1), 0))
+            .id()
+    });
+    bench.frames(1);
+    assert_eq!(
+        status::<Look>(&mut bench, second),
+        JobStatus::Waiting(Wait::AppendBudget)
+    );
+
+    let never = std::future::pending::<Result<Image, std::io::Error>>();
+    let image = bench.world().resource::<AssetServer>().add_async(never);
+    let loading = bench.spawn(Look(Some(image), AppendVec::with_capacity(1), 0), ());
+    bench.frames(4);
+    assert_eq!(
+        status::<Look>(&mut bench, loading),
+        JobStatus::Waiting(Wait::Asset)
+    );
+}
+
+#[test]
+fn buffers_and_spans_have_the_user_s_names() {
+    let mut bench = Bench::new();
+    bench.spawn(add(1, [0]), ComputeMode::EveryFrame);
+    bench.spawn(Writer(1, GpuVec::zeroed(1)), ());
+    bench.frames(2);
+    let spans = crate::printing::spans(|| bench.frames(1));
+    assert_eq!(
+        spans,
+        ["write results", "gather", "record"].map(|name| format!("{name} \"Add\""))
+    );
+
+    let report = bench
+        .world()
+        .resource::<RenderDevice>()
+        .wgpu_device()
+        .generate_allocator_report()
+        .unwrap();
+    for label in ["Add::data", "Add::step", "GpuVec<u32>"] {
+        assert!(
+            report
+                .allocations
+                .iter()
+                .any(|allocation| allocation.name == label),
+            "no {label}"
+        );
+    }
+}
+
 #[test]
 fn a_type_says_why_it_is_not_fused() {
     fn reasons<C: Compute>(bench: &mut Bench, jobs: impl IntoIterator<Item = C>) -> Vec<Unfused> {
         bench.run_all(jobs).unwrap();
-        bench
-            .world()
-            .with_gpu(|gpu| Ok(gpu.why_not_fused::<C>()))
-            .unwrap()
+        let all = bench.world().with_gpu(|gpu| Ok(gpu.why_not_fused::<C>()));
+        all.unwrap().into_iter().map(|why| why.reason).collect()
     }
 
     let (bench, vec) = (&mut Bench::new(), GpuVec::zeroed(1));
@@ -172,6 +285,24 @@ fn a_type_says_why_it_is_not_fused() {
     assert_eq!(
         reasons(bench, [true, false].map(twice)),
         [Unfused::DifferentPasses]
+    );
+    assert_eq!(
+        reasons(
+            bench,
+            [0, 1].map(|first| Tailed(WithTail {
+                first,
+                rest: vec![0]
+            }))
+        ),
+        [Unfused::StructEndsInArray]
+    );
+    let few = &mut Bench::with(
+        limits(|limits| limits.max_storage_buffers_per_shader_stage = 2),
+        |_| {},
+    );
+    assert_eq!(
+        reasons(few, [add(1, [0]), add(1, [0])]),
+        [Unfused::TooManyBindings]
     );
     set_fusion(bench, false);
     assert_eq!(
@@ -219,4 +350,8 @@ fn diagnostics_have_each_frame_s_figures() {
     } else {
         assert_eq!(times, [None; 3]);
     }
+
+    bench.edit::<Twice>(job).data[0] = 0;
+    bench.frames(2);
+    assert_eq!(value(&mut bench, "uploaded"), Some(4000.0));
 }

@@ -63,6 +63,15 @@ fn bytes_in_a_field() {
             &bench.error_of(Widen(GpuVec::zeroed(MOST), Vec::new())),
             &["Widen::1", "2147483648 bytes"],
         );
+        let mut mirrored = GpuVec::mirrored(vec![1, 2]);
+        mirrored.resize(1 << 40);
+        mirrored.push(5);
+        assert_mentions(
+            &bench.error_of(Shared(1, mirrored.share())),
+            &["at most 134217728"],
+        );
+        mirrored.resize(3);
+        assert_eq!(mirrored.mirror(), [1, 2, 0]);
         let too_long = vec![0; MOST + 1];
         assert_mentions(
             &bench.error_of(Add {

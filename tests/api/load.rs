@@ -118,6 +118,16 @@ fn ten_times_the_jobs_or_the_bytes_take_at_most_twelve_times_the_memory() {
                     .all(|&job| bench.get::<Add>(job).data[len - 1] == 3)
             );
             let held = [heap_bytes() - before, bench.stats().bytes_held as usize];
+            // What a frame asks of the GPU is its data once, in one dispatch.
+            let (earlier, later) = (bench.stats(), (bench.frames(1), bench.stats()).1);
+            assert_eq!(
+                [
+                    later.submits - earlier.submits,
+                    later.dispatches - earlier.dispatches,
+                    later.bytes_downloaded - earlier.bytes_downloaded
+                ],
+                [1, 1, (4 * jobs * len) as u64]
+            );
             spawned
                 .into_iter()
                 .for_each(|job| _ = bench.world().despawn(job));

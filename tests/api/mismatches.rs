@@ -1,6 +1,6 @@
 //! A struct that disagrees with its shader is an error that names both sides. None needs a GPU.
 
-use bevy::prelude::*;
+use bevy::{prelude::*, render::render_resource::ShaderType};
 use bevy_compute::prelude::*;
 
 use crate::support::{assert_mentions, shader};
@@ -114,3 +114,74 @@ mismatch!(
     "let x = textureDimensions(theirs);",
     ["`Job::ours`", "`theirs`", "a sampled texture"]
 );
+
+#[derive(ShaderType)]
+struct Tagged {
+    tag: u32,
+    at: Vec2,
+}
+
+#[derive(ShaderType, WgslType)]
+struct Body {
+    position: Vec3,
+    mass: f32,
+    velocity: Vec3,
+    id: u32,
+}
+
+mismatch!(
+    members_that_lie_in_each_other_s_padding,
+    { #[storage(0)] ours: Vec<Tagged> },
+    "struct Tagged { at: vec2f, tag: u32 } @group(0) @binding(0) var<storage, read_write> theirs: array<Tagged>;",
+    "let x = theirs[0];",
+    ["`Job::ours`", "`theirs`", "byte 12 is padding only in the shader, and byte 4 only in Rust"]
+);
+
+mismatch!(
+    members_in_another_order,
+    { #[storage(0)] ours: GpuVec<Body> },
+    "struct Body { velocity: vec3f, mass: f32, position: vec3f, id: u32 } struct All { bodies: array<Body> }
+     @group(0) @binding(0) var<storage, read_write> theirs: All;",
+    "let x = theirs.bodies[0];",
+    ["`Job::ours`", "for member `velocity`, the offset is 16 bytes in Rust and 0 in the shader"]
+);
+
+mismatch!(
+    a_member_of_another_type,
+    { #[uniform(0)] ours: [Body; 2] },
+    "struct Body { p: vec3f, m: f32, v: vec3f, n: f32 } @group(0) @binding(0) var<uniform> theirs: array<Body, 2>;",
+    "let x = theirs[0];",
+    ["`Job::ours`", "for member `n`, Rust holds `u32` and the shader `f32`"]
+);
+
+#[test]
+fn the_same_numbers_can_be_grouped_and_padded_in_other_ways() {
+    #[derive(ShaderType, WgslType)]
+    struct Spelt {
+        at: Vec3,
+        _pad: u32,
+    }
+    #[derive(Component, AsComputeBindGroup)]
+    struct Job(
+        #[uniform(0)] Tagged,
+        #[uniform(1)] Spelt,
+        #[uniform(2)] Spelt,
+        #[storage(3)] Body,
+        #[uniform(4)] Vec4,
+    );
+    shader!(
+        Job,
+        "struct Tagged { tag: u32, unused: f32, at: vec2f }
+         struct Implied { at: vec3f }
+         struct Spelt { at: vec3f, padding: f32 }
+         struct Body { position: vec4f, velocity: array<f32, 3>, id: atomic<u32> }
+         struct Color { r: f32, g: f32, b: f32, a: f32 }
+         @group(0) @binding(0) var<uniform> a: Tagged;
+         @group(0) @binding(1) var<uniform> b: Implied;
+         @group(0) @binding(2) var<uniform> c: Spelt;
+         @group(0) @binding(3) var<storage, read_write> d: Body;
+         @group(0) @binding(4) var<uniform> e: Color;
+         @compute @workgroup_size(1) fn main() { d.position.x = a.at.x + b.at.x + c.at.x + e.r; }"
+    );
+    assert_eq!(check_shader::<Job>(), Ok(()));
+}

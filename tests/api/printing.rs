@@ -5,19 +5,27 @@ use std::sync::{Arc, Mutex};
 use bevy::{
     log::{
         Level,
-        tracing::{Event, Subscriber, field::Field, subscriber},
+        tracing::{Dispatch, Event, Subscriber, field::Field, span, subscriber},
         tracing_subscriber::{Layer, Registry, layer::Context, prelude::*},
     },
     prelude::*,
 };
 use bevy_compute::{ShaderCheck, prelude::*};
 
-use crate::support::{Bench, add, set_fusion, shader};
+use crate::support::{Bench, add, assert_mentions, set_fusion, shader};
 
 #[derive(Clone, Default)]
-struct Lines(Arc<Mutex<Vec<(Level, String)>>>);
+struct Lines(Arc<Mutex<Vec<(Level, String)>>>, Arc<Mutex<Vec<String>>>);
 
 impl<S: Subscriber> Layer<S> for Lines {
+    fn on_new_span(&self, span: &span::Attributes, _: &span::Id, _: Context<S>) {
+        span.record(&mut |field: &Field, value: &dyn std::fmt::Debug| {
+            let own =
+                (field.name() == "job").then(|| format!("{} {value:?}", span.metadata().name()));
+            self.1.lock().unwrap().extend(own);
+        });
+    }
+
     fn on_event(&self, event: &Event, _: Context<S>) {
         if event.metadata().target().starts_with("bevy_compute::") {
             event.record(&mut |_: &Field, message: &dyn std::fmt::Debug| {
@@ -32,13 +40,19 @@ impl<S: Subscriber> Layer<S> for Lines {
 
 /// What the crate logs during `work`, which is on this thread.
 pub fn logged(work: impl FnOnce()) -> Vec<(Level, String)> {
+    std::mem::take(&mut listen(work).0.lock().unwrap())
+}
+
+/// The name and job type of each span that has one.
+pub fn spans(work: impl FnOnce()) -> Vec<String> {
+    std::mem::take(&mut listen(work).1.lock().unwrap())
+}
+
+fn listen(work: impl FnOnce()) -> Lines {
     // With one subscriber alone, `tracing` would go by whichever thread first reaches a line.
-    let (lines, _second) = (
-        Lines::default(),
-        bevy::log::tracing::Dispatch::new(Registry::default()),
-    );
+    let (lines, _second) = (Lines::default(), Dispatch::new(Registry::default()));
     subscriber::with_default(Registry::default().with(lines.clone()), work);
-    std::mem::take(&mut lines.0.lock().unwrap())
+    lines
 }
 
 #[derive(Component, AsComputeBindGroup)]
@@ -158,4 +172,28 @@ fn a_shader_that_does_not_print_has_no_buffer_for_it() {
     let mut check = ShaderCheck::new();
     assert!(has_report(check.rewritten(&Talk(Vec::new())).unwrap()));
     assert!(!has_report(check.rewritten(&add(1, [])).unwrap()));
+}
+
+#[test]
+fn an_entity_goes_by_its_name_too() {
+    let mut bench = Bench::new();
+    let job = bench.spawn(Talk(vec![-3]), Name::new("Left wheel"));
+    let line = format!("Talk on \"Left wheel\" ({job}), invocation (0, 0, 0): -3");
+    assert_eq!(logged(|| bench.frames(3)), [(Level::INFO, line)]);
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_told_which_function_to_use() {
+    #[derive(Component, AsComputeBindGroup)]
+    struct Wrong(#[storage(0)] f32);
+    shader!(
+        Wrong,
+        "#import bevy_compute::print_u32
+        @group(0) @binding(0) var<storage, read_write> value: f32;
+        @compute @workgroup_size(1) fn main() { print_u32(value); }"
+    );
+    assert_mentions(
+        &check_shader::<Wrong>().unwrap_err().to_string(),
+        &["print_u32(value)", "`print_f32`"],
+    );
 }

@@ -506,8 +506,11 @@ fn a_job_writes_a_mesh_s_vertices_in_time_for_its_frame() {
     #[derive(Component, AsComputeBindGroup)]
     struct Vertices(
         #[uniform(0)] u32,
-        #[storage(1, copy_src)] Vec<[f32; 3]>,
+        #[storage(1, copy_src, dispatch)] Vec<[f32; 3]>,
         Handle<Mesh>,
+        /// The first corner's `x`, which is written over the rest and must leave that as it is.
+        #[storage(2, copy_src)]
+        f32,
     );
     impl Compute for Vertices {
         fn compute_shader() -> ShaderRef {
@@ -525,6 +528,7 @@ fn a_job_writes_a_mesh_s_vertices_in_time_for_its_frame() {
         fn passes(&self, passes: &mut Passes) {
             passes.run_main();
             passes.write_mesh(Self::FIELD_1, &self.2);
+            passes.write_mesh(Self::FIELD_3, &self.2);
         }
     }
 
@@ -532,7 +536,9 @@ fn a_job_writes_a_mesh_s_vertices_in_time_for_its_frame() {
         let (mut bench, ..) = scene(|app| {
             pipelining(app.add_systems(
                 Update,
-                |frame: Res<FrameCount>, mut job: Single<&mut Vertices>| job.0 = red(&frame).into(),
+                |frame: Res<FrameCount>, mut job: Single<&mut Vertices, With<Mesh2d>>| {
+                    job.0 = red(&frame).into()
+                },
             ));
         });
         // Another mesh comes first in Bevy's buffer.
@@ -553,7 +559,14 @@ fn a_job_writes_a_mesh_s_vertices_in_time_for_its_frame() {
             MeshMaterial2d::<ColorMaterial>(blue),
             bevy::camera::visibility::NoFrustumCulling,
         );
-        let job = bench.spawn(Vertices(0, vec![[0.0; 3]; 3], mesh.clone()), shown);
+        let vertices = || Vertices(0, vec![[0.0; 3]; 3], mesh.clone(), 0.0);
+        let job = bench.spawn(vertices(), shown);
+        // It flattens the triangle, but only once the cameras are done.
+        bench.world().spawn((
+            vertices(),
+            ComputeMode::EveryFrame,
+            ComputePlacement::AfterCameras,
+        ));
         warm_up(&mut bench, |left| left[2] == 255);
         let seen = frames(&mut bench, 10);
         assert!(

@@ -89,6 +89,28 @@ shader!(
 );
 
 #[test]
+fn a_large_patch_of_plain_words_lands_whole() {
+    #[derive(Component, AsComputeBindGroup)]
+    struct Raise(#[uniform(0)] u32, #[storage(1, staging)] GpuVec<u32>);
+    shader!(Raise, crate::support::ADD);
+
+    let (mut bench, values) = (Bench::new(), Vec::from_iter(1..300_002));
+    let job = bench.spawn(Raise(1, GpuVec::zeroed(300_003)), ());
+    bench.frames(2);
+    bench.edit::<Raise>(job).1.set_slice(1, &values).unwrap();
+    bench.frames(2);
+    assert!(
+        bench
+            .get::<Raise>(job)
+            .1
+            .mirror()
+            .iter()
+            .copied()
+            .eq([2].into_iter().chain(2..300_003).chain([2]))
+    );
+}
+
+#[test]
 fn patches_of_any_size_and_overlap_land_in_order() {
     const LEN: usize = 60_000;
     let (mut bench, mut rng) = (Bench::new(), fastrand::Rng::with_seed(2));

@@ -291,3 +291,27 @@ fn an_error_quotes_the_line_as_it_was_written() {
         .only_error();
     assert_mentions(&error, &["2 │     return oops;\n  │            ^^^^"]);
 }
+
+#[test]
+fn a_shader_that_is_removed_and_inserted_within_a_frame_is_a_reload() {
+    let times = |factor: u32| {
+        Shader::from_wgsl(
+            include_str!("double.wgsl").replace("2u", &format!("{factor}u")),
+            "own",
+        )
+    };
+    let mut bench = crate::support::Bench::with(default(), |app| {
+        _ = app.add_plugins(ComputePlugin::<DynamicJob>::default())
+    });
+    let shader = bench.world().add_asset(times(2));
+    let job = bench
+        .world()
+        .spawn(DynamicJob::new(shader.clone()).with("value", 1_u32))
+        .id();
+    bench.until(job, |job: &DynamicJob| job.get("value") == Ok(&2_u32));
+
+    let mut shaders = bench.world().resource_mut::<Assets<Shader>>();
+    shaders.remove(&shader);
+    shaders.insert(&shader, times(5)).unwrap();
+    bench.until(job, |job: &DynamicJob| job.get("value") == Ok(&10_u32));
+}

@@ -380,3 +380,19 @@ impl Bench {
         answer?
     }
 }
+
+/// The only entry point of `source`, on wgpu alone.
+pub fn bare_pipeline(device: &wgpu::Device, source: &str) -> wgpu::ComputePipeline {
+    let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
+        label: None,
+        source: wgpu::ShaderSource::Wgsl(source.into()),
+    });
+    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: None,
+        layout: None,
+        module: &module,
+        entry_point: None,
+        compilation_options: default(),
+        cache: None,
+    })
+}

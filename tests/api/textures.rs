@@ -67,7 +67,7 @@ impl<const KIND: usize> Compute for Coordinates<KIND> {
             "@group(0) @binding(0) var out: texture_storage_{ty}<rgba8unorm, write>;
              @compute @workgroup_size(8, 8)
              fn main(@builtin(global_invocation_id) id: vec3u) {{ textureStore(out, {at}, vec4(vec3f(id) / 255.0, 1.0)); }}"
-        ))
+        ).leak())
     }
 }
 
@@ -444,7 +444,7 @@ fn images_swap_for_odd_and_even_counts() {
 fn a_format_that_the_adapter_cannot_read_and_write_is_an_error_with_a_way_out() {
     #[derive(Component, AsComputeBindGroup, Debug)]
     struct InPlace(#[storage_texture(0)] Handle<Image>);
-    shader!(InPlace, COUNT.replace("r32uint", "rgba8uint"));
+    shader!(InPlace, COUNT.replace("r32uint", "rgba8uint").leak());
 
     let mut options = limits(|_| {});
     options.wgpu.features = wgpu::Features::empty();

@@ -1,18 +1,8 @@
 //! Ends the tests at the first error of the Vulkan validation layer.
 
-use std::{
-    io::Write,
-    sync::{
-        Once,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::{io::Write, sync::Once};
 
 use log::{Level, Log, Metadata, Record};
-
-use crate::support;
-
-static LAYER_IS_MISSING: AtomicBool = AtomicBool::new(false);
 
 /// wgpu passes the layer's messages to `log`.
 struct Listener;
@@ -27,10 +17,7 @@ impl Log for Listener {
             return;
         }
         let message = record.args().to_string();
-        LAYER_IS_MISSING.fetch_or(
-            message.contains("VALIDATION requested, but unable to find layer"),
-            Relaxed,
-        );
+
         // Older layers have not heard of WGSL as a source language, or of a newer driver's extensions.
         let is_the_layer_s_age = ["Invalid source language operand", "unknown VkStructureType"]
             .iter()
@@ -61,11 +48,14 @@ pub fn listen() {
     });
 }
 
+/// The loader only opens a layer that is turned on.
 #[test]
-fn the_validation_layer_is_there() {
-    support::start();
+#[cfg(target_os = "linux")]
+fn the_validation_layer_is_on() {
+    let _running = crate::support::start();
+    let loaded = std::fs::read_to_string("/proc/self/maps").unwrap();
     assert!(
-        !LAYER_IS_MISSING.load(Relaxed),
-        "install Vulkan's validation layers, as scripts/test does"
+        loaded.contains("libVkLayer_khronos_validation"),
+        "install Vulkan's validation layers, as scripts/test does, and leave WGPU_VALIDATION unset"
     );
 }

@@ -151,7 +151,7 @@ async fn check() -> Result {
         ),
     ] {
         app.world_mut()
-            .spawn(DynamicJob::new(wgsl!(source)).with("out", vec![0_u32; 8]));
+            .spawn(DynamicJob::new(wgsl!(source.leak())).with("out", vec![0_u32; 8]));
         let error = until(&mut app, |world| world.resource_mut::<Failures>().0.pop())
             .await
             .to_string();

@@ -32,7 +32,7 @@ fn shader<E: Element>() -> ShaderRef {
                 output[id.x] = next(input[id.x]);
             #endif
         }";
-    wgsl!([E::WGSL, rest].concat())
+    wgsl!([E::WGSL, rest].concat().leak())
 }
 
 /// The derive finds out whether elements are `Pod` from a field's own type, so these are not generic

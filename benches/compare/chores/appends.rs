@@ -112,7 +112,7 @@ impl Compute for Keep {
             kept[place] = items[i] * 3u + 1u;
             if place == 0u { kept_in = frame; }
         }";
-        wgsl!([bindings, &crate::kernels::unguarded(body)].concat())
+        wgsl!([bindings, &crate::kernels::unguarded(body)].concat().leak())
     }
 }
 

@@ -113,7 +113,7 @@ struct Lookup {
 
 impl Compute for Lookup {
     fn compute_shader() -> ShaderRef {
-        wgsl!([BINDINGS, &crate::kernels::unguarded(BODY)].concat())
+        wgsl!([BINDINGS, &crate::kernels::unguarded(BODY)].concat().leak())
     }
 }
 

@@ -18,7 +18,11 @@ impl Compute for Drift {
         let bindings = "
             @group(0) @binding(0) var<uniform> speed: u32;
             @group(0) @binding(1) var<storage, read_write> positions: array<u32>;";
-        wgsl!([bindings, &unguarded("positions[i] += speed * (i + 1u);")].concat())
+        wgsl!(
+            [bindings, &unguarded("positions[i] += speed * (i + 1u);")]
+                .concat()
+                .leak()
+        )
     }
 }
 

@@ -140,6 +140,8 @@ impl Codec {
             encode: |job, _, out| {
                 if let Some(job) = job.downcast_ref::<C>() {
                     write::<T>(&job.into(), out);
+                } else if let Some(created) = job.downcast_ref::<T>() {
+                    write(created, out);
                 }
             },
             ..Self::uniform::<T>()

@@ -12,11 +12,12 @@ use std::{
 use bevy::{
     asset::{Handle, uuid::Uuid},
     render::storage::ShaderBuffer,
+    utils::prelude::ShortName,
 };
 
 use super::{
     codec::{self, ShaderValue},
-    shape::Shape,
+    shape::{MAX_FIELD_BYTES, Shape},
     staging::{Staged, Stager, elements_in_piece},
 };
 use crate::{
@@ -43,6 +44,8 @@ pub struct GpuVec<T> {
 pub(crate) struct SharedVec {
     pub id: u64,
     pub stride: usize,
+    /// Its Rust type, for GPU debuggers.
+    pub label: ShortName<'static>,
     state: Mutex<VecState>,
 }
 
@@ -132,6 +135,7 @@ impl<T: ShaderValue> GpuVec<T> {
         let shared = SharedVec {
             id: NEXT_ID.fetch_add(1, Relaxed),
             stride: Shape::of_value::<T>().stride,
+            label: ShortName::of::<Self>(),
             state: Mutex::new(state),
         };
         Self {
@@ -271,8 +275,8 @@ impl<T: ShaderValue> GpuVec<T> {
         let start = state.len;
         state.write(start, std::slice::from_ref(&value), self.shared.stride);
         if let Some(mirror) = &mut self.mirror {
-            resize_mirror(mirror, start);
-            mirror.push(value);
+            resize_mirror(mirror, start, self.shared.stride);
+            mirror.extend((mirror.len() == start).then_some(value));
         }
     }
 
@@ -282,14 +286,17 @@ impl<T: ShaderValue> GpuVec<T> {
         (state.len, state.version) = (len, state.version + 1);
         state.patches.push(Patch::Resize(len));
         if let Some(mirror) = &mut self.mirror {
-            resize_mirror(mirror, len);
+            resize_mirror(mirror, len, self.shared.stride);
         }
     }
 }
 
-fn resize_mirror<T: ShaderValue>(mirror: &mut Vec<T>, len: usize) {
+/// It does not follow to a length that no device can hold, which fails every job that binds it.
+fn resize_mirror<T: ShaderValue>(mirror: &mut Vec<T>, len: usize, stride: usize) {
     mirror.truncate(len);
-    mirror.extend((mirror.len()..len).filter_map(|_| codec::zeroed()));
+    if len.saturating_mul(stride) as u64 <= MAX_FIELD_BYTES {
+        mirror.extend((mirror.len()..len).filter_map(|_| codec::zeroed()));
+    }
 }
 
 impl VecState {

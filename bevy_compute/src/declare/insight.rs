@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use bevy::ecs::entity::Entity;
+
 use crate::ComputeError;
 
 /// Where a job stands. See [`Gpu::status`](crate::Gpu::status).
@@ -40,8 +42,16 @@ pub enum Wait {
     AppendBudget,
 }
 
-/// Why jobs of one type took more than one dispatch for a pass. See
-/// [`Gpu::why_not_fused`](crate::Gpu::why_not_fused).
+/// One answer of [`Gpu::why_not_fused`](crate::Gpu::why_not_fused).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NotFused {
+    /// What kept jobs apart.
+    pub reason: Unfused,
+    /// One job that it kept from the others, unless that was a bare value or is gone.
+    pub example: Option<Entity>,
+}
+
+/// Why jobs of one type took more than one dispatch for a pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Unfused {
@@ -78,6 +88,14 @@ impl fmt::Display for JobStatus {
             Self::OnGpu => "it is on the GPU",
             Self::Failed(error) => return write!(f, "it failed: {error}"),
         })
+    }
+}
+
+impl fmt::Display for NotFused {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.reason.fmt(f)?;
+        self.example
+            .map_or(Ok(()), |entity| write!(f, " (see {entity})"))
     }
 }
 

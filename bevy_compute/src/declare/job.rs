@@ -103,11 +103,18 @@ pub trait Compute: AsComputeBindGroup + Component<Mutability = Mutable> {
     }
 }
 
-/// The derive lists each type that is not generic, so that a missing plugin can be noticed.
+/// The derive lists each type, so that a missing plugin can be noticed.
 #[doc(hidden)]
-pub struct Derived {
-    pub id: TypeId,
-    pub name: &'static str,
+pub enum Derived {
+    Plain {
+        id: TypeId,
+        name: &'static str,
+    },
+    /// It has no one id. Bevy only knows the names of components with its `debug` feature.
+    Generic {
+        module: &'static str,
+        name: &'static str,
+    },
 }
 
 inventory::collect!(Derived);

@@ -239,6 +239,17 @@ impl Binding {
         );
     }
 
+    /// For each four bytes of a value with one element, whether they are more than padding.
+    pub fn words_in_use(&self) -> Vec<bool> {
+        let mut bytes = vec![0; self.shape.bytes(1)];
+        for Member { codec, offset, .. } in &self.members {
+            if let Some(value) = (codec.create)(1, &vec![1; codec.shape.bytes(1)]) {
+                (codec.encode)(&*value, 0..1, &mut bytes[*offset..]);
+            }
+        }
+        bytes.chunks(4).map(|word| word != [0; 4]).collect()
+    }
+
     pub fn snapshot(&self, job: &JobData, len: usize) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.shape.bytes(len));
         let mut scratch = Vec::new();

@@ -96,7 +96,11 @@ impl ComputeSettings {
 
     /// A user can remove the resource.
     pub(crate) fn of(world: &World) -> &Self {
-        world.get_resource().unwrap_or(&Self::DEFAULT)
+        Self::or_default(world.get_resource())
+    }
+
+    pub(crate) fn or_default(settings: Option<&Self>) -> &Self {
+        settings.unwrap_or(&Self::DEFAULT)
     }
 }
 

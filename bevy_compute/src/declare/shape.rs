@@ -8,6 +8,9 @@ use bevy::{
 };
 use naga::ScalarKind;
 
+/// On any device. Offsets into a field then fit a `u32`.
+pub(crate) const MAX_FIELD_BYTES: u64 = 1 << 31;
+
 /// Every binding is a header and then a row of elements. A sized value is a row of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Shape {

@@ -4,10 +4,18 @@ use std::{any::TypeId, fmt::Write};
 
 use bevy::{color::LinearRgba, math::*, render::render_resource::ShaderType};
 
-use super::{append_vec::AppendVec, gpu_vec::GpuVec, shape::align_of};
+use naga::{ScalarKind, keywords::wgsl::RESERVED};
+
+use super::{
+    append_vec::AppendVec,
+    gpu_vec::GpuVec,
+    shape::{align_of, scalar_of},
+};
 
 /// A type that a shader can [import the declaration of](crate#declare-once). Derive it on a struct,
 /// beside `ShaderType`. `#[wgsl(atomic)]` on a field makes its `u32`s or `i32`s atomic.
+///
+/// It also has a struct checked by the names and types of its members against one written by hand.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no declaration in WGSL",
     note = "add `#[derive(WgslType)]` to `{Self}`"
@@ -27,6 +35,23 @@ pub struct Written {
     align: usize,
     /// `None` if it ends in an array of any length.
     size: Option<usize>,
+    pub(crate) parts: Parts,
+}
+
+pub(crate) enum Parts {
+    Numbers(Option<ScalarKind>),
+    Elements(Box<Written>),
+    /// Each with its name and offset.
+    Members(Vec<(String, usize, Written)>),
+}
+
+/// `name`, with a `_` after it if WGSL keeps it for itself.
+pub(crate) fn unreserved(name: String) -> String {
+    if RESERVED.contains(&&*name) {
+        name + "_"
+    } else {
+        name
+    }
 }
 
 /// The structs that have been declared.
@@ -53,7 +78,7 @@ impl Structs {
                     .for_each(|offset| _ = writeln!(body, "    padding_at_{offset}_bytes: u32,"));
             }
         };
-        for (member, offset, ty) in members {
+        for &(member, offset, ref ty) in &members {
             pad(&mut body, end.unwrap_or(offset), offset, ty.align);
             // naga_oil does not let the member of an imported struct end in a digit.
             let suffix = if member.ends_with(|last: char| last.is_ascii_digit()) {
@@ -61,7 +86,12 @@ impl Structs {
             } else {
                 ""
             };
-            _ = writeln!(body, "    {member}{suffix}: {},", ty.name);
+            _ = writeln!(
+                body,
+                "    {}: {},",
+                unreserved(format!("{member}{suffix}")),
+                ty.name
+            );
             (end, align) = (ty.size.map(|size| offset + size), align.max(ty.align));
         }
         end.inspect(|&end| pad(&mut body, end, size, align));
@@ -90,15 +120,22 @@ impl Structs {
             name,
             align,
             size: end.map(|_| size),
+            parts: Parts::Members(
+                members
+                    .into_iter()
+                    .map(|(name, offset, ty)| (name.into(), offset, ty))
+                    .collect(),
+            ),
         }
     }
 }
 
-fn built_in<T: ShaderType>(name: &str) -> Written {
+fn built_in<T: ShaderType + 'static>(name: &str) -> Written {
     Written {
         name: name.into(),
         align: align_of::<T>(),
         size: Some(T::min_size().get() as usize),
+        parts: Parts::Numbers(scalar_of::<T>()),
     }
 }
 
@@ -123,11 +160,14 @@ built_in! {
 
 impl<T: WgslType, const N: usize> WgslType for [T; N] {
     fn write(is_atomic: bool, structs: &mut Structs) -> Written {
-        let Written { name, align, size } = T::write(is_atomic, structs);
+        let element = T::write(is_atomic, structs);
         Written {
-            name: format!("array<{name}, {N}>"),
-            align,
-            size: size.map(|size| N * size.next_multiple_of(align)),
+            name: format!("array<{}, {N}>", element.name),
+            align: element.align,
+            size: element
+                .size
+                .map(|size| N * size.next_multiple_of(element.align)),
+            parts: Parts::Elements(Box::new(element)),
         }
     }
 }
@@ -137,7 +177,8 @@ macro_rules! of_any_length {
         impl<T: WgslType> WgslType for $array<T> {
             fn write(is_atomic: bool, structs: &mut Structs) -> Written {
                 let element = T::write(is_atomic, structs);
-                Written { name: format!("array<{}>", element.name), size: None, ..element }
+                let name = format!("array<{}>", element.name);
+                Written { name, align: element.align, size: None, parts: Parts::Elements(Box::new(element)) }
             }
         }
     )*};

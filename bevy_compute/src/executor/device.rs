@@ -20,7 +20,7 @@ use wgpu::{
 
 use crate::{
     ComputeError, IS_WEB,
-    declare::{job::Kind, layout::Binding},
+    declare::{job::Kind, layout::Binding, shape::MAX_FIELD_BYTES},
     panics::caught,
 };
 
@@ -150,6 +150,7 @@ impl Device {
             usage: BufferUsages::empty(),
             mapped_at_creation: false,
         };
+        // One scope and not the three of `checked`, as every wait comes here.
         let scope = self.raw.push_error_scope(ErrorFilter::Validation);
         drop(self.raw.create_buffer(&invalid));
         now_or_never(scope.pop()).flatten().is_none()
@@ -159,13 +160,13 @@ impl Device {
         self.adapter.get_info().backend != wgpu::Backend::Gl
     }
 
-    /// The largest storage buffer that can be bound whole. Offsets into one fit a `u32`.
+    /// The largest storage buffer that can be bound whole.
     pub fn max_storage_bytes(&self) -> u64 {
         let limits = &self.limits;
         limits
             .max_storage_buffer_binding_size
             .min(limits.max_buffer_size)
-            .min(1 << 31)
+            .min(MAX_FIELD_BYTES)
             & !15
     }
 

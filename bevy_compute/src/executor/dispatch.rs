@@ -163,8 +163,12 @@ impl<'a> Steps<'a, '_> {
             Err(&Unfused::TurnedOff)
         };
         let (origins, has_company) = (&mut self.supplies.probes.origins, Runs::count(at.spans) > 1);
-        let mut note = |reason| self.supplies.unfused.extend(has_company.then_some(reason));
-        let fused = fused.inspect_err(|&&reason| note(reason)).ok();
+        let mut note = |reason, span: usize| {
+            self.supplies
+                .unfused
+                .extend(has_company.then(|| (reason, at.spans[span].members[0].job)))
+        };
+        let fused = fused.inspect_err(|&&reason| note(reason, 0)).ok();
         let (mut drafts, mut work) = (Vec::new(), Vec::with_capacity(at.spans.len()));
         let (count, max_layers) = (
             at.group.items(dispatch)?,
@@ -189,7 +193,7 @@ impl<'a> Steps<'a, '_> {
                     work.extend(in_lots_of((MAX_UNITS / interface.units(items)) as u32));
                 }
                 _ => {
-                    fused.inspect(|_| note(Unfused::Large));
+                    fused.inspect(|_| note(Unfused::Large, span));
                     drafts.extend(in_lots_of(1).map(|work| {
                         draft(at, max_layers, origins, kernel, &kernel.alone, &[work])
                     }));
@@ -209,9 +213,13 @@ impl<'a> Steps<'a, '_> {
                     .map(move |used| at.texture(span, used.binding).map(|texture| texture.id)),
             )
         };
-        let all_alike = work.is_sorted_by(|a, b| identities(a).eq(identities(b)));
-        if !all_alike {
-            note(Unfused::DifferentMemory);
+        let odd = work
+            .iter()
+            .find(|other| identities(other).ne(identities(&work[0])))
+            .map(|odd| odd.first.span);
+        let all_alike = odd.is_none();
+        if let Some(span) = odd {
+            note(Unfused::DifferentMemory, span);
             work.sort_by(|a, b| identities(a).cmp(identities(b)));
         }
 

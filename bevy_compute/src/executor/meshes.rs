@@ -22,8 +22,8 @@ pub(crate) struct MeshWrite {
 
 #[derive(Default)]
 pub(crate) struct Meshes {
-    /// With the frames since each was used.
-    buffers: HashMap<AssetId<Mesh>, (GpuBuffer, u32)>,
+    /// With the frames since each was used. Writes at one placement go over each other, in order.
+    buffers: HashMap<(AssetId<Mesh>, ComputePlacement), (GpuBuffer, u32)>,
     /// This frame's, for the renderer's side to take.
     pub writes: Vec<MeshWrite>,
 }
@@ -31,13 +31,13 @@ pub(crate) struct Meshes {
 impl Meshes {
     pub(super) fn buffer(
         &mut self,
-        mesh: AssetId<Mesh>,
+        key: (AssetId<Mesh>, ComputePlacement),
         bytes: u64,
         device: &Device,
     ) -> Result<GpuBuffer, ComputeError> {
         let buffer = match self
             .buffers
-            .get(&mesh)
+            .get(&key)
             .filter(|(buffer, _)| buffer.size() >= bytes)
         {
             Some((buffer, _)) => buffer.clone(),
@@ -47,7 +47,7 @@ impl Meshes {
                 BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
             )?,
         };
-        self.buffers.insert(mesh, (buffer.clone(), 0));
+        self.buffers.insert(key, (buffer.clone(), 0));
         Ok(buffer)
     }
 

@@ -32,7 +32,7 @@ mod vecs;
 mod wave;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -57,8 +57,10 @@ use self::{
     upload::Uploader,
 };
 use crate::{
-    ComputeDelivery, ComputeError, ComputePlacement, ComputeStats, Unfused, commands::Patches,
-    declare::staging::Stager, schedule::BatchId,
+    ComputeDelivery, ComputeError, ComputePlacement, ComputeStats, Unfused,
+    commands::{JobId, Patches},
+    declare::staging::Stager,
+    schedule::BatchId,
 };
 
 /// How long memory, bind groups and pipelines that are not needed are kept, in case they are again.
@@ -89,8 +91,8 @@ struct Supplies {
     scratch: Scratch,
     scatter: Scatter,
     probes: Probes,
-    /// What kept the runs of the latest group apart.
-    unfused: BTreeSet<Unfused>,
+    /// What kept the runs of the latest group apart, each with one job that it did.
+    unfused: BTreeMap<Unfused, JobId>,
     bind_groups: BindGroups,
     meshes: Meshes,
     /// Lists that were announced this frame. New memory for a long one would be slow to touch.
@@ -132,7 +134,7 @@ impl Executor {
             ),
             scatter: Scatter::new(),
             probes: Probes::default(),
-            unfused: BTreeSet::new(),
+            unfused: BTreeMap::new(),
             answers: Vec::new(),
             bind_groups: BindGroups::default(),
             meshes: Meshes::default(),
@@ -256,7 +258,7 @@ impl Executor {
             .sum()
     }
 
-    pub fn take_unfused(&mut self) -> BTreeSet<Unfused> {
+    pub fn take_unfused(&mut self) -> BTreeMap<Unfused, JobId> {
         std::mem::take(&mut self.supplies.unfused)
     }
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bytemuck::pod_collect_to_vec;
+use bytemuck::{Pod, pod_collect_to_vec};
 use wgpu::{BufferUsages, ComputePassTimestampWrites, QuerySet};
 
 use super::{
@@ -100,14 +100,7 @@ impl Probed {
 
     /// `chunks` are its batch's, and are mapped.
     pub fn read(self, chunks: &[Chunk], device: &Device, findings: &mut Findings) {
-        let bytes = |at: Location| {
-            if at.size > 0 {
-                download::view(&chunks[at.chunk as usize])[at.range()].to_vec()
-            } else {
-                Vec::new()
-            }
-        };
-        let ticks: Vec<[u64; 2]> = pod_collect_to_vec(&bytes(self.times));
+        let ticks: Vec<[u64; 2]> = values_at(self.times, chunks);
         let time = |[start, end]: [u64; 2]| {
             Duration::from_nanos(
                 (end.saturating_sub(start) as f64 * f64::from(device.queue.get_timestamp_period()))
@@ -118,7 +111,7 @@ impl Probed {
             .times
             .extend(self.timed.into_iter().zip(ticks.into_iter().map(time)));
 
-        let words: Vec<u32> = pod_collect_to_vec(&bytes(self.report));
+        let words: Vec<u32> = values_at(self.report, chunks);
         let Some((header, entries)) = words.split_at_checked(HEADER_WORDS) else {
             return;
         };
@@ -146,6 +139,13 @@ impl Probed {
                     are_asserts: is_assert,
                 }));
         }
+    }
+}
+
+fn values_at<T: Pod>(at: Location, chunks: &[Chunk]) -> Vec<T> {
+    match at.size {
+        0 => Vec::new(),
+        _ => pod_collect_to_vec(&download::view(&chunks[at.chunk as usize])[at.range()]),
     }
 }
 

@@ -226,7 +226,10 @@ impl<'a, 's> Steps<'a, 's> {
                 self.at.member(seat).run.inputs().meshes[mesh],
                 slice.bytes(),
             );
-            let buffer = self.supplies.meshes.buffer(mesh, bytes, self.device)?;
+            let buffer = self
+                .supplies
+                .meshes
+                .buffer((mesh, self.placement), bytes, self.device)?;
             copies.copy(slice.place(), (&buffer, 0), bytes);
             self.mesh_writes.push(MeshWrite {
                 mesh,

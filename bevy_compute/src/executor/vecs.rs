@@ -78,12 +78,12 @@ impl Vecs {
         let mut copies = Copies::default();
         let buffer = match (kept, old) {
             (Some(buffer), _) => buffer.clone(),
-            (None, None) => create(needed, device)?,
+            (None, None) => create(vec, needed, device)?,
             (None, Some(old)) => {
                 let roomy = (needed + needed / 2)
                     .next_multiple_of(4)
                     .min(device.max_storage_bytes());
-                let buffer = create(if has_handle { needed } else { roomy }, device)?;
+                let buffer = create(vec, if has_handle { needed } else { roomy }, device)?;
                 copies.copy((&old.buffer, 0), (&buffer, 0), bytes(old.len));
                 buffer
             }
@@ -168,7 +168,7 @@ impl Vecs {
         };
         let size = known.buffer.size();
         let spare = self.spares.remove(&id).filter(|spare| spare.size() == size);
-        if let Some(spare) = spare.or_else(|| create(size, device).ok()) {
+        if let Some(spare) = spare.or_else(|| create(&*known.owner.upgrade()?, size, device).ok()) {
             copies.copy((&known.buffer, 0), (&spare, 0), size);
             self.on_show
                 .insert(id, std::mem::replace(&mut known.buffer, spare));
@@ -238,11 +238,11 @@ fn without_overlaps<'a>(writes: &[(u64, &'a [u8])]) -> Vec<(u64, Cow<'a, [u8]>)>
     apart
 }
 
-fn create(size: u64, device: &Device) -> Result<GpuBuffer, ComputeError> {
+fn create(vec: &SharedVec, size: u64, device: &Device) -> Result<GpuBuffer, ComputeError> {
     // Not `VERTEX`: wgpu pads such a buffer, and a material's `arrayLength` would count the padding.
     let usage = BufferUsages::STORAGE
         | BufferUsages::COPY_SRC
         | BufferUsages::COPY_DST
         | BufferUsages::INDIRECT;
-    device.create_buffer("GpuVec", size, usage)
+    device.create_buffer(&vec.label.to_string(), size, usage)
 }

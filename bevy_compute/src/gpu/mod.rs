@@ -21,7 +21,7 @@ use bevy::{
 pub use self::pending::Pending;
 use crate::{
     Compute, ComputeError, ComputeFailed, ComputeSettings, ComputeStats, ComputeWorld, Elements,
-    Field, ImageField, ImageRegion, JobStatus, Unfused,
+    Field, ImageField, ImageRegion, JobStatus, NotFused,
     commands::Part,
     declare::layout::{no_plugin, not_a_job},
     world::request::Target,
@@ -30,11 +30,11 @@ use crate::{
 /// Asks for runs and reads from a system or an observer: as events, at once, or as futures.
 ///
 /// It does not conflict with queries of your components. It borrows `Assets<Image>` mutably, which
-/// [`images`](Self::images) lends on, and `Assets<Shader>`.
+/// [`images`](Self::images) lends on, and reads `Assets<Shader>` and [`ComputeSettings`].
 #[derive(SystemParam)]
 pub struct Gpu<'w> {
     pub(crate) compute: ResMut<'w, ComputeWorld>,
-    settings: Res<'w, ComputeSettings>,
+    settings: Option<Res<'w, ComputeSettings>>,
     pub(crate) images: Option<ResMut<'w, Assets<Image>>>,
     shaders: Option<Res<'w, Assets<Shader>>>,
     pub(crate) server: Option<Res<'w, AssetServer>>,
@@ -114,7 +114,7 @@ impl Gpu<'_> {
 
     /// What kept the jobs of type `C` from sharing their dispatches, in the last frame that any ran.
     /// Empty if nothing did.
-    pub fn why_not_fused<C: Compute>(&self) -> Vec<Unfused> {
+    pub fn why_not_fused<C: Compute>(&self) -> Vec<NotFused> {
         self.compute.why_not_fused::<C>()
     }
 

@@ -9,7 +9,7 @@ use bevy::prelude::*;
 
 use super::{Gpu, values};
 use crate::{
-    Compute, ComputeError, Elements, Field, GpuVec, ImageRegion, ShaderValue,
+    Compute, ComputeError, ComputeSettings, Elements, Field, GpuVec, ImageRegion, ShaderValue,
     commands::Part,
     declare::{codec::Encodable, layout::job_name},
     shader::sources::ShaderAssets,
@@ -117,13 +117,14 @@ impl Gpu<'_> {
         work: impl FnOnce(&mut Now) -> Result<R, ComputeError>,
     ) -> Result<R, ComputeError> {
         let shaders = self.shaders.as_deref().zip(self.server.as_deref());
+        let settings = ComputeSettings::or_default(self.settings.as_deref());
         let loan = Loan {
-            settings: &self.settings,
+            settings,
             shaders: shaders.map(|(shaders, server)| ShaderAssets {
                 shaders,
                 server,
                 events: &[],
-                timeout: self.settings.shader_timeout,
+                timeout: settings.shader_timeout,
             }),
             images: self
                 .images

@@ -51,7 +51,7 @@ pub(super) fn compose(
 }
 
 /// A name as the user wrote it, without the suffix that the composer gives imported items.
-pub(super) fn plain_name(name: Option<&str>) -> &str {
+pub(super) fn undecorated(name: Option<&str>) -> &str {
     let name = name.unwrap_or("_");
     name.split_once("X_naga_oil_mod_X")
         .map_or(name, |(plain, _)| plain)

@@ -7,7 +7,7 @@ use crate::{
     declare::{
         job::Kind,
         layout::{Binding, JobLayout, Member, job_name},
-        wgsl_type::{Declaration, Structs},
+        wgsl_type::{Declaration, Structs, unreserved},
     },
 };
 
@@ -64,7 +64,7 @@ fn write_module(layout: &JobLayout) -> Result<String, String> {
             members => {
                 let names: Vec<_> = members
                     .iter()
-                    .map(|member| plain_name(&member.name))
+                    .map(|member| snake_name(&member.name))
                     .collect();
                 let members = members.iter().zip(&names).filter_map(|(member, name)| {
                     Some((&**name, member.offset, write(member, &mut structs)?))
@@ -110,13 +110,13 @@ fn address_space(binding: &Binding) -> &'static str {
 fn variable_name(binding: &Binding) -> String {
     let name = &binding.field().name;
     match binding.flags.kind {
-        Kind::Sampler => format!("{}_sampler", plain_name(name)),
-        _ => plain_name(name),
+        Kind::Sampler => format!("{}_sampler", snake_name(name)),
+        _ => unreserved(snake_name(name)),
     }
 }
 
 /// A tuple's fields have numbers for names, and a converted uniform has its type's.
-fn plain_name(name: &str) -> String {
+fn snake_name(name: &str) -> String {
     let last = name
         .split('<')
         .next()

@@ -2,6 +2,11 @@
 
 use super::{declarations::MODULE_NAME, sources::Sources};
 
+const LOGGING: [&str; 2] = ["bevy_compute::print_", "bevy_compute::assert"];
+const LOGGING_ADVICE: &str = "Each type has its own function: `print_u32`, `print_i32`, `print_f32`, `print_vec4u`, \
+    `print_vec4i` and `print_vec4f`. `assert` takes a `bool` and a `u32`. Convert other values, as in `u32(flag)` \
+    or `vec4(position, 0.0)`.";
+
 /// The composer quotes its own copy of a file, which has imported names spelt out and no comments. This
 /// puts the user's lines back, and takes out the carets where they would point at the wrong column.
 pub(super) fn as_written(message: &str, sources: &Sources) -> String {
@@ -41,6 +46,10 @@ pub(super) fn as_written(message: &str, sources: &Sources) -> String {
                 lines.extend((!label.is_empty()).then(|| format!("{margin}= {label}")));
             }
         }
+    }
+    // naga's own message names neither the function nor the types.
+    if message.contains("Argument") && LOGGING.iter().any(|call| message.contains(call)) {
+        lines.push(LOGGING_ADVICE.into());
     }
     if let Some(bindings) = shaders().find(|shader| shader.path == MODULE_NAME) {
         lines.push(format!("Each name must be imported. `atomic` and `#[wgsl(atomic)]` make atomics. `{MODULE_NAME}` has:"));

@@ -15,6 +15,9 @@ use twox_hash::XxHash3_128;
 /// [`Compute::compute_shader`](crate::Compute::compute_shader).
 ///
 /// Give it a string, or `include_str!("sort.wgsl")`. Imports and shader defs work as in a file.
+///
+/// The text is kept for as long as the program runs, so it must be `'static`. A generic job can `leak`
+/// the one that it formats. Text that keeps changing belongs in `Assets<Shader>`.
 #[macro_export]
 macro_rules! wgsl {
     ($source:expr $(,)?) => {
@@ -29,11 +32,10 @@ macro_rules! wgsl {
 static SOURCES: Mutex<BTreeMap<Uuid, Shader>> = Mutex::new(BTreeMap::new());
 
 #[doc(hidden)]
-pub fn inline_shader(source: impl Into<String>, origin: &'static str) -> ShaderRef {
-    let source = source.into();
-    let id = Uuid::from_u128(XxHash3_128::oneshot(
-        format!("{origin}\n{source}").as_bytes(),
-    ));
+pub fn inline_shader(source: &'static str, origin: &'static str) -> ShaderRef {
+    let id = Uuid::from_u128(
+        XxHash3_128::oneshot(source.as_bytes()) ^ XxHash3_128::oneshot(origin.as_bytes()),
+    );
     let mut sources = SOURCES.lock().unwrap_or_else(PoisonError::into_inner);
     sources
         .entry(id)

@@ -10,7 +10,7 @@ use wgpu::{
 };
 
 use super::{
-    compose::{is_report, plain_name},
+    compose::{is_report, undecorated},
     kernel::Kernel,
 };
 use crate::declare::{
@@ -99,7 +99,7 @@ impl Interface {
                     binding,
                     is_shared: layout.shared.contains(binding),
                     index,
-                    name: plain_name(variable.name.as_deref()).to_owned(),
+                    name: undecorated(variable.name.as_deref()).to_owned(),
                     ty: binding_type(kernel, handle)?,
                 })
             });

@@ -8,7 +8,7 @@ use naga::{
     valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
 };
 
-use super::compose::plain_name;
+use super::compose::undecorated;
 
 /// A valid module with one entry point and nothing that it does not use.
 pub(super) struct Kernel {
@@ -101,7 +101,7 @@ impl Kernel {
             .map_or(Ok(()), |(_, ty)| {
                 Err(format!(
                     "on the web, `{}` cannot have `@align` or `@size`; fill the gap with members",
-                    plain_name(ty.name.as_deref())
+                    undecorated(ty.name.as_deref())
                 ))
             })
     }

@@ -5,12 +5,16 @@ use naga::{
     Type, TypeInner,
 };
 
-use super::compose::{is_report, plain_name};
+use super::{
+    compose::{is_report, undecorated},
+    members::{compare_declared, compare_padding},
+};
 use crate::declare::{
     codec::Backing,
     job::Kind,
-    layout::{Binding, JobLayout},
+    layout::{Binding, JobLayout, Member},
     shape::{Shape, ShapeKind},
+    wgsl_type::{Declaration, Structs},
 };
 
 /// Finds the `@binding` number of each of the job's bindings that `module` declares, whether its
@@ -18,7 +22,9 @@ use crate::declare::{
 pub(super) fn locate(layout: &JobLayout, module: &Module) -> Result<Vec<Option<u32>>, Vec<String>> {
     let declared: Vec<_> = (module.global_variables.iter())
         .filter(|(_, variable)| !is_report(variable))
-        .filter_map(|(_, variable)| Some((plain_name(variable.name.as_deref()), variable.binding?)))
+        .filter_map(|(_, variable)| {
+            Some((undecorated(variable.name.as_deref()), variable.binding?))
+        })
         .collect();
     let mut problems = Vec::new();
     let locate = |binding: &Binding| {
@@ -59,7 +65,7 @@ pub(super) fn check(
     exact: bool,
 ) -> Vec<String> {
     let problem = |(_, variable): (_, &GlobalVariable)| {
-        let name = plain_name(variable.name.as_deref());
+        let name = undecorated(variable.name.as_deref());
         let Some(place) = variable.binding else {
             let immediate = variable.space == AddressSpace::Immediate;
             return immediate.then(|| format!("`{name}` is `var<immediate>`; make it a uniform"));
@@ -157,15 +163,27 @@ fn compare(
         {
             for (ours, theirs) in binding.members.iter().zip(members) {
                 let about = |problem| {
-                    let name = plain_name(theirs.name.as_deref());
+                    let name = undecorated(theirs.name.as_deref());
                     format!("for `{}` and member `{name}`, {problem}", ours.name)
                 };
                 same_bytes("the offset", ours.offset, theirs.offset as usize).map_err(about)?;
-                compare_shapes(&ours.codec.shape, theirs.ty, module).map_err(about)?;
+                compare_field(ours, theirs.ty, module).map_err(about)?;
             }
-            compare_shapes(&binding.shape, variable.ty, module)
+            compare_shapes(&binding.shape, variable.ty, module)?;
         }
-        _ => compare_shapes(&binding.shape, variable.ty, module),
+        _ if binding.members.len() > 1 => compare_shapes(&binding.shape, variable.ty, module)?,
+        _ => compare_field(binding.field(), variable.ty, module)?,
+    }
+    compare_padding(binding, variable.ty, module)
+}
+
+fn compare_field(field: &Member, ty: Handle<Type>, module: &Module) -> Result<(), String> {
+    compare_shapes(&field.codec.shape, ty, module)?;
+    match field.declaration {
+        Declaration::Buffer { ty: write, .. } => {
+            compare_declared(&write(false, &mut Structs::default()), ty, module)
+        }
+        Declaration::Unknown | Declaration::Image(_) => Ok(()),
     }
 }
 
@@ -196,7 +214,14 @@ fn compare_shapes(shape: &Shape, ty: Handle<Type>, module: &Module) -> Result<()
             same_bytes("the array's stride", shape.stride, stride)?;
         }
     }
-    match (shape.scalar, scalar_in(ty, module)) {
+    same_scalar(shape.scalar, scalar_in(ty, module))
+}
+
+pub(super) fn same_scalar(
+    rust: Option<ScalarKind>,
+    shader: Option<ScalarKind>,
+) -> Result<(), String> {
+    match (rust, shader) {
         (Some(ours), Some(theirs)) if ours != theirs => Err(format!(
             "Rust holds {} and the shader {}",
             scalar_name(ours),
@@ -206,7 +231,7 @@ fn compare_shapes(shape: &Shape, ty: Handle<Type>, module: &Module) -> Result<()
     }
 }
 
-fn same_bytes(what: &str, rust: usize, shader: usize) -> Result<(), String> {
+pub(super) fn same_bytes(what: &str, rust: usize, shader: usize) -> Result<(), String> {
     if rust == shader {
         return Ok(());
     }
@@ -245,7 +270,7 @@ fn runtime_array_in(ty: Handle<Type>, module: &Module) -> Option<(usize, usize)>
 }
 
 /// Atomics have none: they are how a shader works on the bits of any type.
-fn scalar_in(ty: Handle<Type>, module: &Module) -> Option<ScalarKind> {
+pub(super) fn scalar_in(ty: Handle<Type>, module: &Module) -> Option<ScalarKind> {
     match module.types[ty].inner {
         TypeInner::Scalar(scalar)
         | TypeInner::Vector { scalar, .. }

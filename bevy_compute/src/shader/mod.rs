@@ -7,6 +7,7 @@ pub(crate) mod inline;
 pub(crate) mod interface;
 mod kernel;
 mod matching;
+mod members;
 pub(crate) mod rewrite;
 pub(crate) mod sources;
 
@@ -168,7 +169,7 @@ fn check_constants(key: &KernelKey, module: &Module) -> Result<(), String> {
     let names: Vec<_> = module
         .overrides
         .iter()
-        .map(|(_, o)| compose::plain_name(o.name.as_deref()))
+        .map(|(_, o)| compose::undecorated(o.name.as_deref()))
         .collect();
     match key
         .constants
@@ -185,7 +186,7 @@ fn check_constants(key: &KernelKey, module: &Module) -> Result<(), String> {
 
 fn used_constants(key: &KernelKey, module: &Module) -> Vec<(String, f64)> {
     let constant = |(_, declared): (_, &naga::Override)| {
-        let name = compose::plain_name(declared.name.as_deref());
+        let name = compose::undecorated(declared.name.as_deref());
         let (_, bits) = key.constants.iter().rfind(|(given, _)| given == name)?;
         Some((
             declared

@@ -111,8 +111,12 @@ impl SourceWatcher {
             }
         };
 
+        // One that was removed and is there again has been replaced.
         let reloaded = main.is_ok()
-            && (assets.events.iter()).any(|event| used.iter().any(|&id| event.is_modified(id)));
+            && (assets.events.iter()).any(|event| {
+                used.iter()
+                    .any(|&id| event.is_modified(id) || event.is_removed(id))
+            });
         let outcome = Some(main.as_ref().map(|_| used).map_err(Clone::clone));
         if !reloaded && self.settled == outcome {
             return Progress::Unchanged;

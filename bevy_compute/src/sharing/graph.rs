@@ -19,8 +19,8 @@ use crate::{
 #[derive(Resource, Default)]
 struct GraphWork {
     submits: GraphSubmits,
-    /// Each waits here until Bevy has made room for its mesh.
-    mesh_writes: HashMap<AssetId<Mesh>, MeshWrite>,
+    /// In order. Each waits here until Bevy has made room for its mesh.
+    mesh_writes: Vec<MeshWrite>,
 }
 
 pub(super) fn install(render_app: &mut SubApp) {
@@ -48,12 +48,23 @@ pub(super) fn hand_over(
         return *own = GraphWork::default();
     };
     own.submits = submits;
-    own.mesh_writes.retain(|&mesh, write| {
+    own.mesh_writes.retain_mut(|write| {
         write.placement = ComputePlacement::AheadOfFrame;
-        main.resource::<Assets<Mesh>>().contains(mesh)
+        main.resource::<Assets<Mesh>>().contains(write.mesh)
     });
-    own.mesh_writes
-        .extend(mesh_writes.into_iter().map(|write| (write.mesh, write)));
+    own.mesh_writes.extend(mesh_writes);
+    drop_covered(&mut own.mesh_writes);
+}
+
+/// Leaves out the writes that a later one goes over whole, before anything can see them.
+fn drop_covered(writes: &mut Vec<MeshWrite>) {
+    let mut covered = HashMap::new();
+    writes.reverse();
+    writes.retain(|write| {
+        let bytes = covered.entry((write.mesh, write.placement)).or_insert(0);
+        write.bytes > std::mem::replace(bytes, write.bytes.max(*bytes))
+    });
+    writes.reverse();
 }
 
 fn submit<const AFTER_CAMERAS: bool>(
@@ -71,10 +82,10 @@ fn submit<const AFTER_CAMERAS: bool>(
     work.submits.submit_through(placement);
 
     let mut encoder = None;
-    work.mesh_writes.retain(|id, write| {
+    work.mesh_writes.retain(|write| {
         let place = allocator
-            .mesh_vertex_slice(id)
-            .zip(meshes.get(*id))
+            .mesh_vertex_slice(&write.mesh)
+            .zip(meshes.get(write.mesh))
             .filter(|_| write.placement <= placement);
         let Some((slice, mesh)) = place else {
             return true;

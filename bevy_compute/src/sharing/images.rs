@@ -60,12 +60,8 @@ impl Images {
     ) -> AssetNews {
         let drafted = drafts.set_aside(textures, device);
         let mut news = AssetNews::default();
-        for event in main
-            .get_resource()
-            .into_iter()
-            .flat_map(|events| self.events.read(events).copied().collect::<Vec<_>>())
-            .collect::<Vec<_>>()
-        {
+        let events = main.get_resource().map(|events| self.events.read(events));
+        for &event in events.into_iter().flatten() {
             match event {
                 AssetEvent::Added { id } | AssetEvent::Modified { id } => {
                     self.changed.insert(id);

@@ -98,7 +98,7 @@ pub trait WorldSurfaceExt {
 impl WorldSurfaceExt for World {
     fn surface(&mut self, entity: Entity) -> Result<Canvas<'_>, ComputeError> {
         self.get_resource_mut::<ComputeWorld>()
-            .ok_or(ComputeError::NotASurface { entity })?
+            .ok_or(ComputeError::NoSurfacePlugin)?
             .sheet(entity)?;
         Ok(Canvas { host: self, entity })
     }

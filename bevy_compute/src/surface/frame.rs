@@ -17,9 +17,10 @@ use wgpu::{TextureDimension, TextureFormat};
 
 use super::{
     Surface,
-    camera::{self, Lens, layers, out_of_turn::Unextracted, window::Presenter},
+    camera::{self, layers, out_of_turn::Unextracted, window::Presenter},
     jobs::Encoding,
-    sheets::Sheet,
+    lens::Lens,
+    sheets::{Sheet, Sheets},
 };
 use crate::{
     ComputeFailed, ComputeSystems, ComputeWorld, Gpu, declare::plan::Shared, sharing::drafts,
@@ -30,6 +31,10 @@ use crate::{
 struct FinishSurfaces;
 
 pub(super) fn install(app: &mut App) {
+    app.world_mut()
+        .resource_mut::<ComputeWorld>()
+        .world_mut()
+        .init_resource::<Sheets>();
     app.world_mut()
         .resource_mut::<MainScheduleOrder>()
         .insert_before(PostUpdate, FinishSurfaces);

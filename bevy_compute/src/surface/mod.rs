@@ -5,6 +5,7 @@ mod canvas;
 mod drawing;
 mod frame;
 mod jobs;
+mod lens;
 mod pixels;
 mod rects;
 mod scratch;

@@ -10,8 +10,8 @@ use std::{
 use bevy::{camera::visibility::RenderLayers, ecs::entity::EntityHashMap, prelude::*};
 
 use super::{
-    camera::Lens,
     jobs::{Encoding, Fill, Pixels},
+    lens::Lens,
     rects::RectBatch,
     scratch::{Scratch, Scratches},
 };
@@ -134,8 +134,10 @@ impl ComputeWorld {
     }
 
     pub(super) fn sheet(&mut self, entity: Entity) -> Result<&mut Sheet, ComputeError> {
-        let sheet = self
-            .sheets()
+        let sheets = self.world_mut().get_resource_mut::<Sheets>();
+        let sheet = sheets
+            .ok_or(ComputeError::NoSurfacePlugin)?
+            .into_inner()
             .all
             .get_mut(&entity)
             .ok_or(ComputeError::NotASurface { entity })?;

@@ -2,7 +2,10 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use bevy::render::renderer::{RenderAdapter, RenderDevice, RenderQueue};
+use bevy::{
+    ecs::world::World,
+    render::renderer::{RenderAdapter, RenderDevice, RenderQueue},
+};
 
 use super::tables::Tables;
 use crate::{
@@ -106,7 +109,7 @@ impl Backend {
     /// Makes ready for work in the middle of a frame.
     pub fn resume(&mut self, tables: &mut Tables) -> Result<(), ComputeError> {
         let is_rendered = tables.unrendered.is_none();
-        self.attempt(tables, |executor| {
+        self.attempt(tables, None, |executor| {
             // Touching the staging memory of a lost device would panic.
             if executor.device.is_lost() {
                 return Err(ComputeError::DeviceLost);
@@ -141,17 +144,20 @@ impl Backend {
         tables: &mut Tables,
         wanted: impl Fn(&Answer) -> bool,
     ) -> Result<(Vec<Answer>, Downloaded), ComputeError> {
-        self.attempt(tables, |executor| executor.collect_latest(wanted))
+        self.attempt(tables, None, |executor| executor.collect_latest(wanted))
     }
 
     pub fn collect(
         &mut self,
         tables: &mut Tables,
+        world: &World,
         is_observed: impl Fn(u32) -> bool,
     ) -> Downloaded {
         let frame = tables.frame.saturating_sub(1);
         let (arrived, downloaded) = self
-            .attempt(tables, |executor| executor.collect(frame, is_observed))
+            .attempt(tables, Some(world), |executor| {
+                executor.collect(frame, is_observed)
+            })
             .unwrap_or_default();
         tables.receive(arrived);
         downloaded
@@ -161,6 +167,7 @@ impl Backend {
     fn attempt<T>(
         &mut self,
         tables: &mut Tables,
+        world: Option<&World>,
         work: impl FnOnce(&mut Executor) -> Result<T, ComputeError>,
     ) -> Result<T, ComputeError> {
         let executor = self
@@ -172,7 +179,7 @@ impl Backend {
             .findings
             .reports
             .drain(..)
-            .for_each(|report| tables.log(report));
+            .for_each(|report| tables.log(report, world));
         result.inspect_err(|error| self.disconnect(error.clone(), tables))
     }
 }

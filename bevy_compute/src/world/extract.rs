@@ -40,11 +40,8 @@ impl<'w> Frame<'_, 'w> {
         self.backend.begin_frame(self.tables);
 
         let cursor = &mut self.tables.shader_events;
-        let events: Vec<_> = world
-            .get_resource()
-            .into_iter()
-            .flat_map(|events| cursor.read(events).copied().collect::<Vec<_>>())
-            .collect();
+        let events = world.get_resource().map(|events| cursor.read(events));
+        let events: Vec<_> = events.into_iter().flatten().copied().collect();
         self.poll_shaders(&events, |_| true);
 
         if let (Some(renderer), Ok(executor)) = (&mut self.renderer, &mut self.backend.executor) {

@@ -11,7 +11,7 @@ use std::{
 
 use bevy::{ecs::change_detection::Tick, prelude::*};
 
-use super::{ComputeWorld, fields::Delivered, tables::Table, typed::Typed};
+use super::{ComputeWorld, fields::Delivered, log::name_of, tables::Table, typed::Typed};
 use crate::{
     ComputeFailed,
     executor::{
@@ -50,7 +50,7 @@ pub(super) fn deliver_answers(world: &mut World) {
                 .iter()
                 .map(|table| (table.typed.is_observed)(world))
                 .collect();
-            let downloaded = backend.collect(tables, |table| observed[table as usize]);
+            let downloaded = backend.collect(tables, world, |table| observed[table as usize]);
             let tables = tables.tables.iter_mut().enumerate();
             let arrivals = tables.filter_map(|(index, table)| {
                 table.write_first_results(index, observed[index], world, &downloaded)
@@ -182,7 +182,7 @@ fn announce(
         Outcome::Ran(results) => {
             let delivered = world.resource_scope(|world, mut compute: Mut<ComputeWorld>| {
                 let (rows, rules, _) = compute.tables().table_mut(id).parts();
-                let mut data = typed.get_mut(world, entity)?;
+                let mut data = (typed.get_mut)(world, entity)?;
                 let mut delivered = rows.get_mut(id)?.deliver(
                     results,
                     downloaded,
@@ -232,15 +232,12 @@ fn announce(
         }
         Outcome::Failed(error) => {
             let mut compute = world.resource_mut::<ComputeWorld>();
-            if compute
-                .tables()
-                .table_mut(id)
-                .last_logged
-                .replace(error.clone())
-                .as_ref()
-                != Some(error)
-            {
-                error!("{} on {entity}: {error}", layout.name);
+            if compute.tables().table_mut(id).logged.is_news(error) {
+                error!(
+                    "{} on {}: {error}",
+                    layout.name,
+                    name_of(entity, Some(world))
+                );
             }
             world.trigger(ComputeFailed {
                 entity,

@@ -1,14 +1,14 @@
-//! Tells users what is going on: where a job stands, why jobs did not fuse, and what shaders printed.
+//! Tells users what is going on: where a job stands, and why jobs did not fuse.
 
-use std::{any::TypeId, collections::BTreeSet};
+use std::{any::TypeId, collections::BTreeMap};
 
 use bevy::prelude::*;
 
-use super::{ComputeWorld, tables::Tables};
+use super::ComputeWorld;
 use crate::{
-    Compute, ComputeError, ComputeMode, JobStatus, Unfused,
+    Compute, ComputeError, ComputeMode, JobStatus, NotFused, Unfused,
+    commands::JobId,
     declare::layout::{no_plugin, not_a_job},
-    executor::probes::Report,
     schedule::Step,
 };
 
@@ -17,16 +17,19 @@ use crate::{
 pub(super) struct FusionNotes {
     /// The frame and step of its latest group.
     latest: Option<(u64, Step)>,
-    pub reasons: BTreeSet<Unfused>,
+    /// Each with one job that it kept from the others.
+    pub reasons: BTreeMap<Unfused, JobId>,
 }
 
 impl FusionNotes {
-    pub fn add_group(&mut self, frame: u64, step: Step) {
+    pub fn add_group(&mut self, frame: u64, step: Step, first: JobId) {
         match self.latest.replace((frame, step)) {
             Some(latest) if latest == (frame, step) => {
-                _ = self.reasons.insert(Unfused::DifferentPasses)
+                _ = self.reasons.insert(Unfused::DifferentPasses, first)
             }
-            Some((latest, _)) if latest == frame => _ = self.reasons.insert(Unfused::Ordered),
+            Some((latest, _)) if latest == frame => {
+                _ = self.reasons.insert(Unfused::Ordered, first)
+            }
             _ => self.reasons.clear(),
         }
     }
@@ -53,44 +56,17 @@ impl ComputeWorld {
         })
     }
 
-    pub(crate) fn why_not_fused<C: Compute>(&self) -> Vec<Unfused> {
-        let tables = self.runtime.get().tables.tables.iter();
-        let own = tables.filter(|table| table.typed.id == TypeId::of::<C>());
-        let reasons: BTreeSet<_> = own
-            .flat_map(|table| table.fusion.reasons.iter().copied())
-            .collect();
-        reasons.into_iter().collect()
-    }
-}
-
-impl Tables {
-    pub fn log(&self, report: Report) {
-        match report {
-            Report::Entry {
-                job,
-                invocation: [x, y, z],
-                value,
-                is_assert,
-            } => {
-                let name = &self.table(job).layout.name;
-                let holder = self
-                    .job(job)
-                    .map_or("no entity".into(), |job| job.entity.to_string());
-                let origin = format!("{name} on {holder}, invocation ({x}, {y}, {z})");
-                match is_assert {
-                    true => {
-                        error!(target: "bevy_compute::shader", "{origin}: an assertion failed, with {value}")
-                    }
-                    false => info!(target: "bevy_compute::shader", "{origin}: {value}"),
-                }
-            }
-            Report::Dropped {
-                count,
-                are_asserts: true,
-            } => error!(target: "bevy_compute::shader", "{count} more assertions failed"),
-            Report::Dropped { count, .. } => {
-                info!(target: "bevy_compute::shader", "{count} more values were printed")
-            }
-        }
+    pub(crate) fn why_not_fused<C: Compute>(&self) -> Vec<NotFused> {
+        let tables = &self.runtime.get().tables;
+        let own = tables
+            .tables
+            .iter()
+            .filter(|table| table.typed.id == TypeId::of::<C>());
+        let reasons: BTreeMap<_, _> = own.flat_map(|table| &table.fusion.reasons).collect();
+        let reasons = reasons.into_iter().map(|(&reason, &job)| NotFused {
+            reason,
+            example: tables.job(job).map(|job| job.entity),
+        });
+        reasons.collect()
     }
 }

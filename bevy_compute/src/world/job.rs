@@ -164,6 +164,9 @@ impl Job {
 
     /// Something that it uses has changed.
     pub fn rerun(&mut self) {
+        if !self.due {
+            self.due_after = u64::MAX;
+        }
         (self.due, self.failure) = (true, None);
     }
 

@@ -12,6 +12,7 @@ mod inject;
 mod insight;
 mod job;
 mod kernel;
+mod log;
 pub(crate) mod loose;
 pub(crate) mod needs;
 pub(crate) mod now;

@@ -134,7 +134,7 @@ impl Recorder<'_> {
             &lists.filter(|list| list.len() > 0).collect::<Vec<_>>(),
         );
         let (frame, notes) = (self.tables.frame, &mut self.tables.table_mut(first).fusion);
-        notes.add_group(frame, step);
+        notes.add_group(frame, step, first);
         notes.reasons.extend(
             self.backend
                 .executor

@@ -170,17 +170,16 @@ impl Tables {
     }
 
     fn check_room(&self, id: JobId) -> Result<(), ComputeError> {
-        let (waiting, limit) = match self.job(id) {
-            Some(job) => (job.queued, MAX_QUEUED_REQUESTS),
-            None => (self.replies.len() as u32, MAX_PENDING),
-        };
-        if waiting < limit {
-            return Ok(());
+        match self.job(id) {
+            Some(job) if job.queued >= MAX_QUEUED_REQUESTS => Err(ComputeError::TooManyRequests {
+                job: self.table(id).layout.name.clone(),
+                limit: MAX_QUEUED_REQUESTS,
+            }),
+            None if self.replies.len() >= MAX_PENDING as usize => {
+                Err(ComputeError::TooManyPending { limit: MAX_PENDING })
+            }
+            _ => Ok(()),
         }
-        Err(ComputeError::TooManyRequests {
-            job: self.table(id).layout.name.clone(),
-            limit,
-        })
     }
 
     /// Points a read at the `GpuVec` or image that its field had when the job was last planned.

@@ -13,7 +13,7 @@ use bevy::{
 };
 
 use super::{
-    fields::Rules, inject::Written, insight::FusionNotes, job::Job, kernel::Workshop,
+    fields::Rules, inject::Written, insight::FusionNotes, job::Job, kernel::Workshop, log::Logged,
     needs::Unrendered, plans::Plans, replies::Reply, rows::Rows, typed::Typed,
 };
 use crate::{
@@ -77,8 +77,7 @@ pub(super) struct Table {
     pub spare_members: Vec<Vec<Member>>,
     /// The bytes that a job took to compare, when last seen.
     pub typical_bytes: usize,
-    /// A failure that many jobs share is logged once.
-    pub last_logged: Option<Arc<ComputeError>>,
+    pub logged: Logged,
     pub fusion: FusionNotes,
 }
 
@@ -128,7 +127,7 @@ impl Table {
             needed,
         });
         if !reloaded.is_empty() {
-            self.last_logged = None;
+            self.logged = Logged::default();
             self.rows.wake_where(|job| {
                 let rerun = job.plan().is_some_and(|plan| reloaded.contains(&plan.id));
                 if rerun {
@@ -188,7 +187,7 @@ impl Tables {
             spare_written: Vec::new(),
             spare_members: Vec::new(),
             typical_bytes: 0,
-            last_logged: None,
+            logged: Logged::default(),
             fusion: FusionNotes::default(),
         });
         self.tables[index].set_limits(self.device.as_ref());

@@ -29,6 +29,7 @@ pub(super) struct Typed {
     pub get: for<'w> fn(EntityRef<'w>) -> Option<(&'w JobData, Tick)>,
     /// Nothing else may use that component of that entity while the result is alive.
     pub get_unchecked: for<'w> unsafe fn(UnsafeEntityCell<'w>) -> Option<Mut<'w, JobData>>,
+    pub get_mut: for<'w> fn(&'w mut World, Entity) -> Option<Mut<'w, JobData>>,
     pub passes: fn(&JobData, &mut Passes),
     pub is_observed: fn(&World) -> bool,
     pub trigger_computed: fn(&mut World, Entity, Delivered),
@@ -59,6 +60,7 @@ impl Typed {
             #[expect(unsafe_code, reason = "borrowing each job up front, on one thread, took most of a frame")]
             // SAFETY: the pointer's type is `unsafe`, and passes the condition on.
             get_unchecked: |entity| unsafe { entity.get_mut::<C>() }.map(erase),
+            get_mut: |world, entity| world.get_mut::<C>(entity).map(erase),
             passes: |data, passes| {
                 (data as &dyn Any).downcast_ref::<C>().into_iter().for_each(|job| job.passes(passes))
             },
@@ -77,18 +79,6 @@ impl Typed {
             trigger_read: |world, entity, range, value| {
                 world.trigger(ComputeRead::<C> { entity, range, value: [value], job: PhantomData });
             },
-        }
-    }
-
-    pub fn get_mut<'w>(&self, world: &'w mut World, entity: Entity) -> Option<Mut<'w, JobData>> {
-        let entity = world.as_unsafe_world_cell().get_entity(entity).ok()?;
-        #[expect(
-            unsafe_code,
-            reason = "a safe twin would be compiled for each type too"
-        )]
-        // SAFETY: the whole world is borrowed for as long as the result.
-        unsafe {
-            (self.get_unchecked)(entity)
         }
     }
 }

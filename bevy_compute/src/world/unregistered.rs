@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use bevy::prelude::*;
+use bevy::{ecs::component::ComponentInfo, prelude::*};
 
 use super::tables::Tables;
 use crate::{ComputeError, declare::job::Derived};
@@ -26,16 +26,23 @@ impl Lookout {
             if let Some(id) = info
                 .type_id()
                 .filter(|id| !tables.types.contains_key(id) && !self.reported.contains(id))
-                && let Some(derived) = inventory::iter::<Derived>().find(|derived| derived.id == id)
+                && let Some(job) =
+                    inventory::iter::<Derived>().find_map(|derived| name_if_it_is(derived, info))
             {
                 self.reported.push(id);
-                error!(
-                    "{}",
-                    ComputeError::NoPlugin {
-                        job: derived.name.into()
-                    }
-                );
+                error!("{}", ComputeError::NoPlugin { job });
             }
+        }
+    }
+}
+
+fn name_if_it_is(derived: &Derived, component: &ComponentInfo) -> Option<String> {
+    match *derived {
+        Derived::Plain { id, name } => (component.type_id() == Some(id)).then(|| name.into()),
+        Derived::Generic { module, name } => {
+            let full = component.name();
+            let (path, own) = full.split_once('<')?.0.rsplit_once("::")?;
+            (own == name && path.starts_with(module)).then(|| full.shortname().to_string())
         }
     }
 }

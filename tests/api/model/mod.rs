@@ -85,24 +85,25 @@ fn run(seeds: Range<u64>, pipelined: bool, copies_across: bool) {
             .collect();
         world.insert_resource(Programs(programs));
 
-        for frame in 0..FRAMES {
-            each(test.app.world_mut(), |program, _| {
-                program.is_ending = frame + 1 == FRAMES
-            });
-            test.app.update();
-            let world = test.app.world();
+        for frame in 0..=FRAMES {
+            let world = test.app.world_mut();
             // Otherwise when-ready runs come when they do.
-            if world
-                .resource::<Programs>()
-                .0
-                .values()
-                .any(|program| program.most_in_flight() > 2)
-            {
+            let waits = frame == FRAMES
+                || world
+                    .resource::<Programs>()
+                    .0
+                    .values()
+                    .any(|program| program.most_in_flight() > 2);
+            if waits {
                 world
                     .resource::<RenderDevice>()
                     .poll(wgpu::PollType::wait_indefinitely())
                     .unwrap();
             }
+            each(world, |program, _| {
+                (program.is_ending, program.is_gpu_done) = (frame + 1 >= FRAMES, waits)
+            });
+            test.app.update();
         }
         each(test.app.world_mut(), Program::finish);
         test.app.insert_resource(Programs::default()).update();

@@ -83,6 +83,11 @@ impl Job {
         self.is_owed_a_run = true;
     }
 
+    pub fn share_other_table(&mut self) {
+        self.table ^= 1;
+        self.edits += u32::from(self.kind != Kind::Plain);
+    }
+
     /// Takes the next answer. Returns it, with whether it is outdated.
     pub fn deliver(&mut self) -> Option<(Answer, bool)> {
         let answer = self.answers.pop_front()?;

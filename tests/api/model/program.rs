@@ -25,7 +25,11 @@ pub struct Program {
     requested: Vec<Entity>,
     /// The latest request that has been answered in this frame.
     answered: u64,
+    /// The jobs that were given the other table in this frame.
+    reshared: Vec<Entity>,
     pub is_ending: bool,
+    /// Whether the GPU was waited for before this frame, so that when-ready answers are due too.
+    pub is_gpu_done: bool,
     history: Vec<String>,
 }
 
@@ -43,7 +47,9 @@ impl Program {
             source: None,
             requested: Vec::new(),
             answered: 0,
+            reshared: Vec::new(),
             is_ending: false,
+            is_gpu_done: false,
             history: Vec::new(),
         };
         if copies_across {
@@ -117,6 +123,7 @@ impl Program {
         self.note("end of frame".into());
         self.oracle.end_frame();
         self.requested.clear();
+        self.reshared.clear();
         self.answered = 0;
     }
 
@@ -170,7 +177,7 @@ impl Program {
     pub fn check_frame(&self, world: &World) {
         for (index, job) in self.oracle.jobs.iter().enumerate() {
             self.check_component(world, index);
-            if job.delivery == ComputeDelivery::NextFrame {
+            if job.delivery == ComputeDelivery::NextFrame || self.is_gpu_done {
                 self.check("the answers that are late", job.answers.len(), 0);
             }
         }
@@ -266,12 +273,17 @@ impl Program {
 
     fn share(&mut self, world: &mut World, index: usize) {
         let (step, job) = (self.rng.u32(..), &mut self.oracle.jobs[index]);
-        job.table ^= 1;
+        job.share_other_table();
         job.kind.edit(&mut world.into(), job.entity, |_, table| {
             *table = self.tables[job.table].share()
         });
+        // Going back to the first table cannot be seen, unless something else changes too.
+        let (entity, is_alone) = (job.entity, !self.reshared.contains(&job.entity));
+        self.reshared.push(entity);
         self.apply(&mut world.into(), index, "other table", |values| {
-            values.step = step
+            if !is_alone {
+                values.step = step;
+            }
         });
     }
 
@@ -284,12 +296,12 @@ impl Program {
             1 if entity.contains::<ComputeMode>() => *entity.get_mut().unwrap() = mode,
             _ => _ = entity.insert(mode),
         }
-        self.apply(
-            &mut world.into(),
-            index,
-            &format!("mode {mode:?}"),
-            |values| values.step = step,
-        );
+        self.note(format!("mode {mode:?} of {}", entity.id()));
+        if self.rng.bool() {
+            self.apply(&mut world.into(), index, "step", |values| {
+                values.step = step
+            });
+        }
     }
 
     fn patch(&mut self) {

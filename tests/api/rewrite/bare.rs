@@ -18,18 +18,7 @@ pub fn run(
         world.resource::<RenderDevice>().wgpu_device(),
         world.resource::<RenderQueue>(),
     );
-    let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
-        label: None,
-        source: wgpu::ShaderSource::Wgsl(source.into()),
-    });
-    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-        label: None,
-        layout: None,
-        module: &module,
-        entry_point: None,
-        compilation_options: default(),
-        cache: None,
-    });
+    let pipeline = crate::support::bare_pipeline(device, source);
     let create = |contents, usage| {
         device.create_buffer_init(&wgpu::util::BufferInitDescriptor {
             label: None,

@@ -232,7 +232,7 @@ fn compare(
 }
 
 fn translate(check: &mut ShaderCheck, shape: Shape, text: &str) {
-    let ShaderRef::Handle(shader) = wgsl!(text) else {
+    let ShaderRef::Handle(shader) = wgsl!(text.to_owned().leak()) else {
         unreachable!()
     };
     let modules = check
@@ -244,14 +244,17 @@ fn translate(check: &mut ShaderCheck, shape: Shape, text: &str) {
     });
 }
 
-fn generated(seeds: std::ops::Range<u64>) {
-    let (mut test, mut check) = (support::start(), ShaderCheck::new());
-    let has_subgroups = test
-        .app
+fn has_subgroups(test: &ComputeTest) -> bool {
+    test.app
         .world()
         .resource::<RenderDevice>()
         .features()
-        .contains(wgpu::Features::SUBGROUP);
+        .contains(wgpu::Features::SUBGROUP)
+}
+
+fn generated(seeds: std::ops::Range<u64>) {
+    let (mut test, mut check) = (support::start(), ShaderCheck::new());
+
     for seed in seeds {
         let workgroup =
             [[64, 1, 1], [1, 1, 1], [7, 1, 1], [4, 4, 1], [3, 2, 2]][seed as usize % 5].into();
@@ -267,7 +270,7 @@ fn generated(seeds: std::ops::Range<u64>) {
             is_wild: seed % 3 > 0,
         };
         translate(&mut check, shape, &kernels::write(seed, shape, None));
-        if cooperation == Cooperation::Subgroup && !has_subgroups {
+        if cooperation == Cooperation::Subgroup && !has_subgroups(&test) {
             shape.cooperation = Cooperation::Workgroup;
         }
         compare(&mut test, seed, shape, |guard| {
@@ -321,6 +324,17 @@ fn written_kernels() {
             item.inner[id.x % 2u] = out[id.x].inner[1];
             out[id.x] = item;
         }",
+        // The builtins of subgroups, in sums that do not depend on how large those are.
+        "@compute @workgroup_size(32)
+        fn main(
+            @builtin(global_invocation_id) id: vec3u,
+            @builtin(subgroup_id) subgroup: u32,
+            @builtin(num_subgroups) count: u32,
+            @builtin(subgroup_size) size: u32,
+            @builtin(subgroup_invocation_id) lane: u32,
+        ) {
+            if id.y + id.z == 0u { out[id.x].id = everything() + subgroup * size + lane + 100u * min(count * size, 32u); }
+        }",
         // Names that the rewrite has too.
         "const SIZE = 3u;
         struct Record { step: u32 }
@@ -344,6 +358,8 @@ fn written_kernels() {
             is_wild: false,
         };
         translate(&mut check, shape, &text);
-        compare(&mut test, seed, shape, |_| text.clone());
+        if !kernel.contains("subgroup") || has_subgroups(&test) {
+            compare(&mut test, seed, shape, |_| text.clone());
+        }
     }
 }

@@ -125,3 +125,14 @@ fn a_filter_that_fails_is_reported_once_and_the_other_draws_stand() {
     });
     studio.frames(2);
 }
+
+#[test]
+fn a_missing_plugin_is_named() {
+    let mut bench = crate::support::Bench::new();
+    let surface = bench.world().spawn(Surface::new(1, 1)).id();
+    bench.frames(1);
+    let from_gpu = bench.world().with_gpu(|gpu| gpu.surface(surface).map(drop));
+    for error in [from_gpu.err(), bench.world().surface(surface).err()] {
+        assert_mentions(&error.unwrap().to_string(), &["add `SurfacePlugin`"]);
+    }
+}

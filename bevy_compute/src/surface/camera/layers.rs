@@ -214,7 +214,7 @@ impl Shot {
             UVec2::new(texture.width(), texture.height()),
         );
 
-        let mut spawned = Vec::from_iter(lens.map(|lens| lens.spawn(world)));
+        let mut spawned = Vec::from_iter(lens.map(|lens| super::spawn_stand_in(lens, world)));
         let camera = spawned.first().copied().unwrap_or(surface);
         if world.get::<CameraRenderGraph>(camera).is_none() {
             let error = ComputeError::CannotRender {

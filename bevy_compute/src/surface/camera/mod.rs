@@ -9,14 +9,13 @@ pub(super) mod window;
 
 use bevy::{
     camera::{CameraMainTextureUsages, CameraOutputMode, RenderTarget, visibility::RenderLayers},
-    core_pipeline::tonemapping::Tonemapping,
     prelude::*,
     window::WindowRef,
 };
 use wgpu::TextureUsages;
 
 use self::window::Presenter;
-use super::Surface;
+use super::{Surface, lens::Lens};
 
 pub(super) const WRITE: CameraOutputMode = CameraOutputMode::Write {
     blend_state: None,
@@ -67,52 +66,11 @@ fn look_at_target_again(camera: &mut EntityWorldMut) {
         .for_each(Mut::set_changed);
 }
 
-/// What decides how a camera sees, for a stand-in once its surface is gone.
-#[derive(Clone)]
-pub(super) struct Lens {
-    always: (Transform, Projection, Msaa),
-    three_d: Option<Camera3d>,
-    tonemapping: Option<Tonemapping>,
-    space: Option<CompositingSpace>,
-}
-
-impl Lens {
-    pub fn of(camera: EntityRef) -> Option<Self> {
-        let (local, global) = (
-            *camera.get::<Transform>()?,
-            camera.get::<GlobalTransform>()?,
-        );
-        let transform = if camera.contains::<ChildOf>() {
-            global.compute_transform()
-        } else {
-            local
-        };
-        Some(Self {
-            always: (
-                transform,
-                camera.get::<Projection>()?.clone(),
-                *camera.get()?,
-            ),
-            three_d: camera.get().cloned(),
-            tonemapping: camera.get().copied(),
-            space: camera.get().copied(),
-        })
-    }
-
-    fn spawn(self, world: &mut World) -> Entity {
-        let mut camera = world.spawn(self.always);
-        self.three_d
-            .into_iter()
-            .for_each(|own| _ = camera.insert(own));
-        self.tonemapping
-            .into_iter()
-            .for_each(|own| _ = camera.insert(own));
-        self.space
-            .into_iter()
-            .for_each(|own| _ = camera.insert(own));
-        make_camera(&mut camera);
-        camera.id()
-    }
+/// A camera in place of that of a surface that is gone.
+fn spawn_stand_in(lens: Lens, world: &mut World) -> Entity {
+    let mut camera = lens.spawn(world);
+    make_camera(&mut camera);
+    camera.id()
 }
 
 /// Lets go of the image, unless the surface was only replaced.
