@@ -1,8 +1,9 @@
 //! Parses the attributes of one field, or of the struct itself.
 
 use proc_macro2::TokenTree;
+use quote::ToTokens;
 use syn::{
-    Attribute, Error, Ident, LitInt, Member, Meta, Token, Type, parenthesized,
+    Attribute, Error, Ident, Lit, LitInt, Member, Meta, Token, Type, parenthesized,
     parse::{Parse, ParseStream},
     token::Paren,
 };
@@ -186,12 +187,18 @@ impl Flags {
 
 /// With no `values`, it takes the name of any texture format.
 fn parse_option(name: &Ident, values: &[&str], input: ParseStream) -> syn::Result<String> {
+    let ident = || input.parse::<Ident>().map(|ident| ident.to_string());
+    let literal = || {
+        input
+            .parse::<Lit>()
+            .map(|literal| literal.to_token_stream().to_string())
+    };
     let value = input
         .parse::<Token![=]>()
-        .and_then(|_| input.parse::<TokenTree>());
-    let is_known = |value: &TokenTree| match values {
-        [] => matches!(value, TokenTree::Ident(_)) && !input.peek(Token![::]),
-        _ => values.contains(&&*value.to_string()),
+        .and_then(|_| if input.peek(Lit) { literal() } else { ident() });
+    let is_known = |value: &String| match values {
+        [] => !value.starts_with('"') && !input.peek(Token![::]),
+        _ => values.contains(&&**value),
     };
     let advice = match values {
         [] => "a format's bare name, such as `Rgba8Unorm`".into(),
@@ -200,7 +207,7 @@ fn parse_option(name: &Ident, values: &[&str], input: ParseStream) -> syn::Resul
     let value = value
         .ok()
         .filter(is_known)
-        .map(|value| value.to_string().replace('"', ""));
+        .map(|value| value.replace('"', ""));
     value.ok_or_else(|| Error::new_spanned(name, format!("write `{name} = ` and {advice}")))
 }
 

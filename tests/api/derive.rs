@@ -166,3 +166,21 @@ fn a_converted_uniform_follows_the_results() {
     rig.spawn((Doubling(vec![1]), ComputeMode::EveryFrame));
     assert_eq!(rig.frames(4), [2, 4, 8].map(|x| Done(Doubling(vec![x]))));
 }
+
+#[test]
+fn an_option_s_value_can_come_from_a_macro() {
+    macro_rules! job {
+        ($format:expr, $dimension:expr) => {
+            #[derive(Component, AsComputeBindGroup)]
+            struct Job(
+                #[storage_texture(0, image_format = $format, dimension = $dimension)] Handle<Image>,
+            );
+        };
+    }
+    job!(R32Float, "3d");
+    let text = bevy_compute::binding_declarations::<Job>().unwrap();
+    assert!(
+        text.contains("texture_storage_3d<r32float, write>"),
+        "{text}"
+    );
+}

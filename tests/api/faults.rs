@@ -507,6 +507,18 @@ fn a_request_that_succeeds_sets_a_failed_job_going_again() {
 }
 
 #[test]
+fn a_job_that_was_mended_right_after_a_failed_request_runs_in_its_next_mode() {
+    let mut rig = Rig::<Faulty>::ready();
+    let job = rig.spawn((faulty(Some(Fault::TooManyItems)), ComputeMode::Manual));
+    rig.request(job);
+    rig.edit(job).fault = None;
+    rig.only_error();
+    rig.world().entity_mut(job).insert(ComputeMode::EveryFrame);
+    assert_eq!(rig.frames(4).len(), 3);
+    assert_eq!(rig.job(job).data, [13]);
+}
+
+#[test]
 fn a_run_after_a_failed_request_goes_by_the_length_that_the_field_has() {
     let mut rig = Rig::<Faulty>::ready();
     rig.spawn(faulty(Some(Fault::TooManyItems)));
@@ -522,15 +534,19 @@ fn a_run_after_a_failed_request_goes_by_the_length_that_the_field_has() {
     assert!(matches!(&rig.frames(2)[..], [Outdated(_), Failed(_), Done(job)] if job.data == [11]));
 }
 
+#[derive(Component, AsComputeBindGroup)]
+struct Generic<T: ShaderValue>(#[uniform(0)] T);
+
 #[test]
 fn a_job_whose_type_has_no_plugin_is_reported_once() {
-    #[derive(Component, AsComputeBindGroup)]
-    struct Generic<T: ShaderValue>(#[uniform(0)] T);
+    /// It is no job.
+    #[derive(Component)]
+    struct Generic<const N: u8>;
 
     let mut bench = Bench::new();
     bench.world().spawn_batch([add(1, [0]), add(2, [0])]);
     bench.world().spawn((add(3, [0]), ComputeMode::EveryFrame));
-    bench.world().spawn(Generic(0_u32));
+    bench.world().spawn((self::Generic(0_u32), Generic::<0>));
     bench.world().spawn(DynamicJob::new(wgsl!("")));
     let lines = crate::printing::logged(|| bench.frames(3));
     let line = |job: &str| {

@@ -212,7 +212,7 @@ fn futures_without_an_answer() {
         });
         assert_mentions(
             &last.unwrap().unwrap().unwrap_err().to_string(),
-            &["1048576"],
+            &["1048576 futures and surface draws"],
         );
     });
 }

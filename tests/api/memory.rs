@@ -70,3 +70,38 @@ fn a_steady_frame_creates_no_gpu_object() {
         [LONG_ENOUGH as u32 + 4; 4]
     );
 }
+
+/// Such an edit goes to staging memory before its run is described.
+#[test]
+fn a_large_edit_whose_run_is_refused_holds_no_memory_and_is_not_lost() {
+    #[derive(Component, AsComputeBindGroup)]
+    struct Large(#[uniform(0)] u32, #[storage(1, staging)] Vec<u32>, bool);
+    impl Compute for Large {
+        fn compute_shader() -> bevy::shader::ShaderRef {
+            wgsl!(crate::support::ADD)
+        }
+
+        fn passes(&self, passes: &mut Passes) {
+            passes.repeat(if self.2 { u32::MAX } else { 1 }, |passes| {
+                _ = passes.run_main()
+            });
+        }
+    }
+
+    let mut bench = crate::support::Bench::new();
+    let job = bench.spawn(Large(1, vec![0; 2 << 20], false), ());
+    bench.until(job, |job: &Large| job.1[0] == 1);
+    bench.frames(70);
+    let idle = bench.stats().bytes_held;
+    for edit in 1..=5 {
+        let mut job = bench.edit::<Large>(job);
+        (job.1[0], job.2) = (100 * edit, edit == 5);
+        assert_eq!(bench.failures_after(2).len(), usize::from(edit == 5));
+    }
+    bench.frames(70);
+    assert_eq!(bench.stats().bytes_held, idle);
+
+    bench.edit::<Large>(job).2 = false;
+    bench.frames(2);
+    assert_eq!(bench.get::<Large>(job).1[..2], [501, 6]);
+}

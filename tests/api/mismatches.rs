@@ -155,11 +155,50 @@ mismatch!(
 );
 
 #[test]
+fn a_converted_uniform_is_checked_too() {
+    #[derive(Component, AsComputeBindGroup)]
+    #[uniform(0, Tagged)]
+    struct Job;
+    impl From<&Job> for Tagged {
+        fn from(_: &Job) -> Self {
+            Self {
+                tag: 0,
+                at: Vec2::ZERO,
+            }
+        }
+    }
+    shader!(
+        Job,
+        "struct Tagged { at: vec2f, tag: u32 } @group(0) @binding(0) var<uniform> theirs: Tagged;
+        @compute @workgroup_size(1) fn main() { let x = theirs; }"
+    );
+    assert_mentions(
+        &check_shader::<Job>().unwrap_err().to_string(),
+        &["byte 12 is padding only in the shader"],
+    );
+}
+
+#[derive(ShaderType, WgslType)]
+struct Paddles {
+    left_paddle: f32,
+    right_paddle: f32,
+}
+
+mismatch!(
+    a_paddle_is_not_padding,
+    { #[uniform(0)] ours: Paddles },
+    "struct Paddles { right_paddle: f32, left_paddle: f32 } @group(0) @binding(0) var<uniform> theirs: Paddles;",
+    "let x = theirs;",
+    ["for member `right_paddle`"]
+);
+
+#[test]
 fn the_same_numbers_can_be_grouped_and_padded_in_other_ways() {
     #[derive(ShaderType, WgslType)]
     struct Spelt {
         at: Vec3,
         _pad: u32,
+        to: Vec3,
     }
     #[derive(Component, AsComputeBindGroup)]
     struct Job(
@@ -172,8 +211,8 @@ fn the_same_numbers_can_be_grouped_and_padded_in_other_ways() {
     shader!(
         Job,
         "struct Tagged { tag: u32, unused: f32, at: vec2f }
-         struct Implied { at: vec3f }
-         struct Spelt { at: vec3f, padding: f32 }
+         struct Implied { at: vec3f, to: vec3f, pad0: f32 }
+         struct Spelt { at: vec3f, padding: f32, to: vec3f }
          struct Body { position: vec4f, velocity: array<f32, 3>, id: atomic<u32> }
          struct Color { r: f32, g: f32, b: f32, a: f32 }
          @group(0) @binding(0) var<uniform> a: Tagged;

@@ -243,7 +243,8 @@ impl Binding {
     pub fn words_in_use(&self) -> Vec<bool> {
         let mut bytes = vec![0; self.shape.bytes(1)];
         for Member { codec, offset, .. } in &self.members {
-            if let Some(value) = (codec.create)(1, &vec![1; codec.shape.bytes(1)]) {
+            let ones = vec![1_u32; codec.shape.bytes(1) / 4];
+            if let Some(value) = (codec.create)(1, bytemuck::cast_slice(&ones)) {
                 (codec.encode)(&*value, 0..1, &mut bytes[*offset..]);
             }
         }

@@ -14,6 +14,7 @@ use crate::{
         job::Kind,
         layout::{Binding, JobLayout},
         plan::{Dispatch, Extent, Inputs, Op},
+        shape::MAX_FIELD_BYTES,
     },
     shader::rewrite::table::MAX_UNITS,
 };
@@ -60,7 +61,7 @@ pub(super) fn plan_image_download(
         .map_err(|problem| mismatch(field, problem))?;
     let (bytes, limit) = (
         download.largest_part(),
-        device.limits.max_buffer_size.min(1 << 31),
+        device.limits.max_buffer_size.min(MAX_FIELD_BYTES),
     );
     if bytes > limit {
         return Err(ComputeError::TooLarge {

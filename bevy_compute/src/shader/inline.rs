@@ -16,8 +16,8 @@ use twox_hash::XxHash3_128;
 ///
 /// Give it a string, or `include_str!("sort.wgsl")`. Imports and shader defs work as in a file.
 ///
-/// The text is kept for as long as the program runs, so it must be `'static`. A generic job can `leak`
-/// the one that it formats. Text that keeps changing belongs in `Assets<Shader>`.
+/// The text is kept for as long as the program runs, so it must be `'static`. Text that is formatted
+/// can be `leak`ed in `compute_shader`, which is called once. Anywhere else it belongs in `Assets<Shader>`.
 #[macro_export]
 macro_rules! wgsl {
     ($source:expr $(,)?) => {

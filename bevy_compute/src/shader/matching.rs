@@ -40,9 +40,13 @@ pub(super) fn locate(layout: &JobLayout, module: &Module) -> Result<Vec<Option<u
                 .iter()
                 .map(|(name, _)| format!("`{name}`"))
                 .collect();
-            problems.push(format!(
-                "the shader has no variable `{name}`; it has {}",
+            let others = if names.is_empty() {
+                "none".into()
+            } else {
                 names.join(", ")
+            };
+            problems.push(format!(
+                "the shader has no variable `{name}`; it has {others}"
             ));
         }
         found.map(|(_, place)| place.binding)

@@ -9,9 +9,12 @@ use super::{
     compose::undecorated,
     matching::{same_bytes, same_scalar, scalar_in},
 };
-use crate::declare::{
-    layout::Binding,
-    wgsl_type::{Parts, Written},
+use crate::{
+    declare::{
+        layout::Binding,
+        wgsl_type::{Parts, Written},
+    },
+    panics::caught,
 };
 
 /// Finding the padding takes a value, and a larger one might not fit on the stack.
@@ -23,12 +26,17 @@ pub(super) fn compare_padding(
     ty: Handle<Type>,
     module: &Module,
 ) -> Result<(), String> {
-    if binding.shape.bytes(1) > MAX_PROBED_BYTES {
+    let bytes = binding.shape.bytes(1);
+    if bytes > MAX_PROBED_BYTES {
         return Ok(());
     }
-    let ours = binding.words_in_use();
-    let mut theirs = vec![false; ours.len()];
+    let mut theirs = vec![false; bytes / 4];
     mark_words(ty, 0, module, &mut theirs);
+    // A type that decodes itself by hand may not take the value that is made up for this.
+    let ours = theirs
+        .contains(&false)
+        .then(|| caught(|| binding.words_in_use()).ok());
+    let ours = ours.flatten().unwrap_or_default();
     let only_in = |a: &[bool], b: &[bool]| a.iter().zip(b).position(|(&a, &b)| a && !b);
     match only_in(&ours, &theirs).zip(only_in(&theirs, &ours)) {
         Some((ours, theirs)) => Err(format!(
@@ -48,7 +56,10 @@ fn mark_words(ty: Handle<Type>, offset: u32, module: &Module, words: &mut [bool]
     };
     match module.types[ty].inner {
         TypeInner::Struct { ref members, .. } => {
-            for member in members {
+            for member in members
+                .iter()
+                .filter(|member| !is_padding(undecorated(member.name.as_deref())))
+            {
                 mark_words(member.ty, offset + member.offset, module, words);
             }
         }
@@ -107,7 +118,6 @@ fn compare_member(
     theirs: &StructMember,
     module: &Module,
 ) -> Result<(), String> {
-    let is_padding = |name: &str| name.starts_with('_') || name.contains("pad");
     let (name, offset) = (undecorated(theirs.name.as_deref()), theirs.offset as usize);
     let namesake = ours
         .iter()
@@ -121,4 +131,10 @@ fn compare_member(
     same_bytes("the offset", *own_offset, offset)
         .and_then(|()| compare_declared(own, theirs.ty, module))
         .map_err(|problem| format!("for member `{name}`, {problem}"))
+}
+
+fn is_padding(name: &str) -> bool {
+    let mut words = name.split(|letter: char| !letter.is_alphabetic());
+    name.starts_with('_')
+        || words.any(|word| ["pad", "padding", "unused", "reserved"].contains(&word))
 }

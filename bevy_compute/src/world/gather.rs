@@ -173,7 +173,7 @@ impl<'w> Gatherer<'_, 'w> {
         job.notice_late_edits(view.data, self.rules, self.plans);
         let is_owed_a_run = match view.mode {
             ComputeMode::OnChange => job.due,
-            ComputeMode::EveryFrame => job.failure.is_none(),
+            ComputeMode::EveryFrame => job.due || job.failure.is_none(),
             ComputeMode::Manual => false,
         };
         job.wait = (is_owed_a_run && view.disabled).then_some(Wait::Disabled);

@@ -255,7 +255,7 @@ impl Job {
     /// Describes a run on the values that were last compared and planned.
     #[inline]
     pub fn next_run(&mut self, data: &JobData, rules: Rules) -> Action {
-        let layout = rules.layout;
+        let (layout, staged) = (rules.layout, self.fields.take_staged());
         let checked = match (&self.planned, self.fields.check_sizes(rules)) {
             (_, Err(error)) => Err(Arc::new(error)),
             (Some(planned), _) if self.memory != Memory::Lost => {
@@ -292,10 +292,7 @@ impl Job {
             lens: self.fields.lens(),
             uploads: replaced - zeroes,
             zeroes,
-            taken: self
-                .fields
-                .take_staged()
-                .map(|staged| Box::new(Taken::Staged(staged))),
+            taken: staged.map(|staged| Box::new(Taken::Staged(staged))),
         })
     }
 
@@ -447,6 +444,7 @@ impl Job {
     /// The device is gone, and the runs that were described for it with it.
     pub fn forget_gpu(&mut self, layout: &JobLayout, error: &Arc<ComputeError>) {
         self.fields.unsent = layout.plain;
+        self.fields.take_staged();
         if self.flight.runs > 0 {
             self.failure = Some(error.clone());
         }

@@ -141,7 +141,7 @@ impl Recorder<'_> {
                 .iter_mut()
                 .flat_map(|executor| executor.take_unfused()),
         );
-        // These hold on to nothing, so they can be left for the threads that next fill them.
+        // These hold no plan or shared data, so they can be left for the next gather to fill or drop.
         if !needs_checks {
             self.tables
                 .table_mut(first)

@@ -42,7 +42,7 @@ fn name_if_it_is(derived: &Derived, component: &ComponentInfo) -> Option<String>
         Derived::Generic { module, name } => {
             let full = component.name();
             let (path, own) = full.split_once('<')?.0.rsplit_once("::")?;
-            (own == name && path.starts_with(module)).then(|| full.shortname().to_string())
+            (own == name && path == module).then(|| full.shortname().to_string())
         }
     }
 }
