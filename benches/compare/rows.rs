@@ -72,6 +72,7 @@ pub fn all() -> Vec<Row> {
         words("10,000 jobs, 3,000 change", some(jobs(10_000, KIB), Changes::Some(3_000))),
         words("10,000 jobs, 1,000 respawn", some(ragged(jobs(10_000, 2 * KIB)), Changes::Respawn(1_000))),
         words("100,000 jobs, 1 changes", some(jobs(100_000, 8), Changes::Some(1))),
+        words("1 job that does not change", some(jobs(1, 8), Changes::Some(0))),
         words("100,000 jobs, none changes", some(jobs(100_000, 8), Changes::Some(0))),
         words("1,000 passes over 4 KiB", Workload { passes: 1_000, ..jobs(1, 4 * KIB) }),
         chore("1 patch to 256 MiB", || patches::Patches::new(1), |pipelined| patches::ours(1, pipelined)),

@@ -293,3 +293,33 @@ fn a_large_field_that_is_often_edited_is_sent_when_it_is_and_not_otherwise() {
         }
     }
 }
+
+#[test]
+fn an_edit_is_seen_among_idle_jobs_in_either_kind_of_storage() {
+    #[derive(Component, AsComputeBindGroup)]
+    #[component(storage = "SparseSet")]
+    struct Sparse(#[uniform(0)] u32, #[storage(1, staging)] Vec<u32>);
+    crate::support::shader!(Sparse, crate::support::ADD);
+
+    let mut bench = crate::support::Bench::new();
+    bench.prepare::<Sparse>().unwrap();
+    bench.prepare::<Add>().unwrap();
+    let jobs: Vec<_> = bench
+        .world()
+        .spawn_batch((0..200).map(|_| (add(1, [0]), Sparse(1, vec![0]))))
+        .collect();
+    bench.frames(3);
+    let is_edited = |n: usize| n == 3 || (64..130).contains(&n) || n == 199;
+    for (_, &job) in jobs.iter().enumerate().filter(|&(n, _)| is_edited(n)) {
+        (bench.edit::<Add>(job).step, bench.edit::<Sparse>(job).0) = (10, 20);
+    }
+    bench.frames(3);
+    for (n, &job) in jobs.iter().enumerate() {
+        let seen = [bench.get::<Add>(job).data[0], bench.get::<Sparse>(job).1[0]];
+        assert_eq!(
+            seen,
+            if is_edited(n) { [11, 21] } else { [1, 1] },
+            "job {n}"
+        );
+    }
+}

@@ -259,3 +259,15 @@ fn requests_past_the_limit_are_refused_and_the_rest_run() {
     assert_eq!(rig.frames(2).len(), 1 + MAX_QUEUED_REQUESTS as usize);
     assert_eq!(rig.job(job).data, [MAX_QUEUED_REQUESTS]);
 }
+
+#[test]
+fn an_edit_of_a_disabled_job_runs_once_it_is_enabled() {
+    let mut rig = Rig::<Add>::ready();
+    let job = rig.spawn(add(1, [0]));
+    rig.frames(3);
+    rig.world().entity_mut(job).insert(Disabled);
+    rig.edit(job).step = 5;
+    assert_eq!(rig.frames(3), []);
+    rig.world().entity_mut(job).remove::<Disabled>();
+    assert_eq!(rig.frames(3), [Done(add(5, [6]))]);
+}

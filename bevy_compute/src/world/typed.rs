@@ -9,7 +9,7 @@ use std::{
 
 use bevy::{
     ecs::{
-        change_detection::Tick, component::ComponentId, entity_disabling::Disabled, query::Allow,
+        change_detection::Tick, component::ComponentId, entity_disabling::Disabled,
         world::unsafe_world_cell::UnsafeEntityCell,
     },
     prelude::*,
@@ -40,8 +40,44 @@ pub(super) struct Typed {
 pub(super) type FindChanged = Box<dyn FnMut(&World, &mut Vec<Entity>) + Send + Sync>;
 
 pub(super) fn find_changed<C: Component>(world: &mut World) -> FindChanged {
-    let mut query = world.query_filtered::<Entity, (Changed<C>, Allow<Disabled>)>();
-    Box::new(move |world, found| query.iter(world).for_each(|entity| found.push(entity)))
+    // Naming `Disabled` brings such entities in.
+    let mut query = world.query::<(Entity, Ref<C>, Has<Disabled>)>();
+    Box::new(move |world, found| match query.contiguous_iter(world) {
+        Ok(tables) => tables.for_each(|(entities, jobs, _)| {
+            let runs = [jobs.last_run_tick(), jobs.this_run_tick()];
+            find_newer(entities, jobs.changed_ticks_slice(), runs, found);
+        }),
+        // It is kept in a sparse set.
+        Err(_) => found.extend(
+            query
+                .iter(world)
+                .filter_map(|(entity, job, _)| job.is_changed().then_some(entity)),
+        ),
+    })
+}
+
+/// Goes over idle jobs many at a time, which a `Changed` filter does not.
+fn find_newer(
+    entities: &[Entity],
+    ticks: &[Tick],
+    [last_run, this_run]: [Tick; 2],
+    found: &mut Vec<Entity>,
+) {
+    const BLOCK: usize = 64;
+    let is_newer = |tick: &&Tick| tick.is_newer_than(last_run, this_run);
+    for (entities, ticks) in entities.chunks(BLOCK).zip(ticks.chunks(BLOCK)) {
+        match ticks.iter().filter(is_newer).count() {
+            0 => {}
+            BLOCK => found.extend_from_slice(entities),
+            _ => found.extend(
+                entities
+                    .iter()
+                    .zip(ticks)
+                    .filter(|(_, tick)| is_newer(tick))
+                    .map(|(&entity, _)| entity),
+            ),
+        }
+    }
 }
 
 pub(crate) fn erase<C: Compute>(job: Mut<C>) -> Mut<JobData> {
