@@ -84,10 +84,10 @@ pub fn particles(speed: u32, positions: impl IntoIterator<Item = u32>) -> Partic
 
 /// Every test's app comes from here, so that a message of the validation layer fails it.
 pub fn start_with(
-    options: TestOptions,
+    mut options: TestOptions,
     setup: impl FnOnce(&mut App),
 ) -> Result<ComputeTest, ComputeError> {
-    crate::validation::listen();
+    crate::validation::turn_on(&mut options.wgpu.instance_flags);
     ComputeTest::with(options, setup)
 }
 

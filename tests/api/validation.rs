@@ -1,8 +1,13 @@
 //! Ends the tests at the first error of the Vulkan validation layer.
 
-use std::{io::Write, sync::Once};
+use std::{
+    cell::OnceCell,
+    io::Write,
+    sync::{Mutex, MutexGuard, Once, PoisonError},
+};
 
 use log::{Level, Log, Metadata, Record};
+use wgpu::InstanceFlags;
 
 /// wgpu passes the layer's messages to `log`.
 struct Listener;
@@ -40,7 +45,18 @@ impl Log for Listener {
     fn flush(&self) {}
 }
 
-pub fn listen() {
+/// Unless `WGPU_VALIDATION=0`. The calling test then has the layer to itself until it ends, as that can
+/// crash if one thread opens or closes a device while another uses one.
+pub fn turn_on(flags: &mut InstanceFlags) {
+    static LAYER: Mutex<()> = Mutex::new(());
+    thread_local!(static TURN: OnceCell<MutexGuard<'static, ()>> = const { OnceCell::new() });
+
+    *flags = (*flags | InstanceFlags::VALIDATION).with_env();
+    if flags.contains(InstanceFlags::VALIDATION) {
+        TURN.with(|turn| {
+            _ = turn.get_or_init(|| LAYER.lock().unwrap_or_else(PoisonError::into_inner))
+        });
+    }
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         log::set_logger(&Listener).unwrap();

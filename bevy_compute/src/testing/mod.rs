@@ -43,6 +43,9 @@ pub struct TestOptions {
     pub assets: AssetPlugin,
     /// Which adapter to use, with which features and limits. By default it has all that it offers, and
     /// with `WGPU_SETTINGS_PRIO=webgpu` in the environment only what every WebGPU device has.
+    ///
+    /// wgpu checks every call, but the driver's own validation layer is off unless `WGPU_VALIDATION=1`.
+    /// Vulkan's can crash if one thread opens or closes a device while another uses one.
     pub wgpu: WgpuSettings,
     /// Has Bevy compile its own pipelines in tasks, as it does in a game. It is off because some
     /// drivers crash if the process exits during one.
@@ -51,11 +54,13 @@ pub struct TestOptions {
 
 impl Default for TestOptions {
     fn default() -> Self {
+        let wgpu = WgpuSettings::default();
         Self {
             assets: default(),
             wgpu: WgpuSettings {
                 features: wgpu::Features::empty(),
-                ..default()
+                instance_flags: (wgpu.instance_flags - wgpu::InstanceFlags::VALIDATION).with_env(),
+                ..wgpu
             },
             async_pipelines: false,
         }
