@@ -82,6 +82,7 @@ fn memory_is_flat_under_churn() {
     isolated(USUAL, || churn(3000));
 }
 
+/// It needs `WGPU_VALIDATION=0`, as the layer's own memory grows.
 #[test]
 #[ignore = "long"]
 fn memory_is_flat_over_100_000_frames() {
